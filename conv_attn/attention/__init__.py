@@ -1,0 +1,1 @@
+"""Attention statistics: the kernels, the model probe, mergeable sums and comparisons."""

@@ -1,0 +1,43 @@
+"""The contract that every attention kernel keeps.
+
+B windows, H query heads, K key-value heads, T tokens, D head size. A kernel takes a query [B, H, T, D], a key and a
+value [B, K, T, D] and `Scoring`, and returns the layer's output [B, H, T, D] and `Rows`. Attention is causal, so
+padding on the right changes no real row and a kernel need not know about it.
+"""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """How one layer turns queries and keys into weights."""
+
+    scale: float
+    window: int | None = None
+    """Row i sees the keys j with i - window < j <= i."""
+    softcap: float | None = None
+    """Scores become softcap * tanh(score / softcap)."""
+    sinks: Tensor | None = None
+    """[H]: one more logit in every row's softmax, whose weight goes to no token."""
+
+
+class Rows(NamedTuple):
+    """Float64 statistics of each query row i, whose weights are a[j]. Each is [B, H, T]; entropies are in nats."""
+
+    distance: Tensor
+    """Sum of a[j] (i - j): the numerator of Eq. 1."""
+    entropy: Tensor
+    """Eq. 2."""
+    entropy_no_first: Tensor
+    """Eq. 2 without the term of j = 0."""
+    entropy_renormalized: Tensor
+    """Eq. 2 after removing j = 0 and scaling the rest to sum to 1. Row 0 has no rest and holds 0."""
+    first_token: Tensor
+    """a[0]."""
+    self_attention: Tensor
+    """a[i]."""
+    mass: Tensor
+    """Sum of a[j]: the denominator of Eq. 1. It is 1 unless there are sinks."""

@@ -1,0 +1,94 @@
+"""The fine-tuned encoder: its training loop, and its probabilities for windows of text."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from transformers import (
+    AutoModelForSequenceClassification,
+    BatchEncoding,
+    PreTrainedModel,
+    PreTrainedTokenizerBase,
+    get_linear_schedule_with_warmup,
+)
+
+from conv_attn.errors import UserError
+from conv_attn.models import Checkpoint, context_length
+from conv_attn.settings import TrainSettings
+
+LABELS = {0: "other", 1: "conversation"}
+MAX_TOKENS = 512
+CPU_BATCH, GPU_BATCH = 8, 64
+
+
+def training_steps(examples: int, settings: TrainSettings) -> int:
+    return settings.epochs * math.ceil(examples / settings.batch_size)
+
+
+def check_base_model(checkpoint: Checkpoint) -> None:
+    if checkpoint.tokenizer().pad_token is None:
+        raise UserError(f"'{checkpoint.name}' has no padding token. Give a BERT-family encoder as the base model.")
+
+
+@dataclass(frozen=True)
+class Bert:
+    model: PreTrainedModel
+    tokenizer: PreTrainedTokenizerBase
+
+    @classmethod
+    def load(cls, checkpoint: Checkpoint, device: str) -> Bert:
+        """A base model gets a new, random head."""
+        model = checkpoint.load(
+            AutoModelForSequenceClassification,
+            dtype="float32",
+            id2label=LABELS,
+            label2id={name: index for index, name in LABELS.items()},
+            ignore_mismatched_sizes=True,
+        )
+        tokenizer = checkpoint.tokenizer()
+        tokenizer.model_max_length = min(MAX_TOKENS, context_length(model.config) or MAX_TOKENS)
+        return cls(model.to(device).eval(), tokenizer)
+
+    @torch.inference_mode()
+    def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
+        """Of conversation. Texts of like length share a batch, since padding costs as much as text."""
+        order = np.argsort([len(text) for text in texts], kind="stable")
+        size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
+        result = np.empty(len(texts))
+        for start in range(0, len(texts), size):
+            batch = order[start : start + size]
+            logits = self.model(**self._encode([texts[index] for index in batch])).logits
+            result[batch] = logits.double().softmax(-1)[:, 1].cpu().numpy()
+        if not np.isfinite(result).all():
+            raise UserError("The classifier gives NaN. Train it again with a lower learning rate.")
+        return result
+
+    def fine_tune(self, texts: Sequence[str], labels: Sequence[bool], settings: TrainSettings) -> Iterator[None]:
+        """Yields after each step. The loss weighs the two classes equally, whatever their sizes."""
+        steps = training_steps(len(texts), settings)
+        targets = torch.tensor(labels).long()
+        class_weights = (len(texts) / (2 * targets.bincount())).to(self.model.device)
+        optimizer = torch.optim.AdamW(self.model.parameters(), lr=settings.learning_rate, fused=True)
+        schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
+        self.model.train()
+        for _ in range(settings.epochs):
+            for batch in torch.randperm(len(texts)).split(settings.batch_size):
+                logits = self.model(**self._encode([texts[index] for index in batch.tolist()])).logits
+                loss = torch.nn.functional.cross_entropy(
+                    logits, targets[batch].to(self.model.device), weight=class_weights, reduction="sum"
+                )
+                (loss / len(batch)).backward()
+                torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
+                optimizer.step()
+                schedule.step()
+                optimizer.zero_grad()
+                yield
+        self.model.eval()
+
+    def _encode(self, texts: list[str]) -> BatchEncoding:
+        return self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.model.device)

@@ -1,0 +1,39 @@
+"""How windows' scores become a page's score. Scans and a classifier's validation share it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+
+from conv_attn.classifier.words import split_windows
+
+if TYPE_CHECKING:
+    from conv_attn.classifier.bert import Bert
+
+CONVERSATION_WORDS = 300
+"""A page counts if it holds this many words of conversation, or if half of its words are."""
+
+
+def best_windows(words: list[str], screen_scores: NDArray[np.float64], window_words: int) -> list[str]:
+    """What BERT reads of a page: the screen's best windows, enough to hold the words needed and one to spare."""
+    windows = split_windows(words, window_words)
+    ranked = [windows[index] for index in np.argsort(-screen_scores, kind="stable")]
+    enough = _windows_needed([len(window) for window in ranked], len(words))
+    return [" ".join(window) for window in ranked[: enough + 1]]
+
+
+def score_pages(bert: Bert, windows: Sequence[Sequence[str]], words: Sequence[int]) -> list[float]:
+    """For each page's `best_windows` and word count, the highest probability that the words needed all reach."""
+    probabilities = iter(bert.probabilities([window for page in windows for window in page]).tolist())
+    scores = []
+    for page, page_words in zip(windows, words, strict=True):
+        ranked = sorted(((next(probabilities), window.count(" ") + 1) for window in page), reverse=True)
+        scores.append(ranked[_windows_needed([length for _, length in ranked], page_words) - 1][0])
+    return scores
+
+
+def _windows_needed(lengths: list[int], page_words: int) -> int:
+    return int(np.searchsorted(np.cumsum(lengths), min(CONVERSATION_WORDS, page_words // 2))) + 1

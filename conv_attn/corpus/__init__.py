@@ -1,0 +1,1 @@
+"""From sources to documents, and from documents to a seeded sample of token windows."""

@@ -1,0 +1,51 @@
+"""A seeded sample of distinct documents, drawn in one pass while holding only the sample."""
+
+import heapq
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Generic, TypeVar
+
+from conv_attn.corpus.documents import Document
+from conv_attn.corpus.sources import Corpus
+from conv_attn.hashing import rank
+
+Item = TypeVar("Item")
+
+
+@dataclass(frozen=True)
+class Sample(Generic[Item]):
+    items: list[Item]
+    """In hash order: a larger sample begins with the same items."""
+    read: int
+    """Documents in the sources, skipped ones included."""
+    skipped: dict[str, int]
+    """By reason. Duplicates and short documents are counted only as far along the order as the sample reaches."""
+
+
+def draw(corpus: Corpus, size: int, seed: int, salt: str, prepare: Callable[[Document], Item | None]) -> Sample[Item]:
+    """The first `size` usable documents in hash order.
+
+    `prepare` makes an item of a document, or returns None if it is too short. It may be slow: only a document that
+    would enter the sample so far reaches it.
+    """
+    heap: list[tuple[int, Item]] = []
+    seen: set[int] = set()
+    passed_over: list[tuple[int, str]] = []
+    read = 0
+    for document in corpus.documents():
+        read += 1
+        place = rank(seed, salt, document.key)
+        if len(heap) == size and place > -heap[0][0]:
+            continue
+        if place in seen:
+            passed_over.append((place, "duplicate"))
+        elif (item := prepare(document)) is None:
+            passed_over.append((place, "too_short"))
+        else:
+            (heapq.heappushpop if len(heap) == size else heapq.heappush)(heap, (-place, item))
+        seen.add(place)
+
+    reached = Counter(reason for place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
+    items = [item for _, item in sorted(heap, reverse=True)]
+    return Sample(items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())))

@@ -1,0 +1,1 @@
+"""From WARC and WET shards to pages of text."""

@@ -1,0 +1,36 @@
+"""From a page's bytes to its text and language."""
+
+from codecs import getincrementaldecoder
+from contextlib import suppress
+
+from resiliparse.extract.html2text import extract_plain_text
+from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
+from resiliparse.parse.lang import detect_fast, supported_langs
+
+from conv_attn.errors import UserError
+
+
+def decode_html(body: bytes, declared: str | None) -> str:
+    """UTF-8 if the bytes are that, since labels are often stale. Otherwise the declared or the detected encoding."""
+    # The incremental decoder forgives a character that the crawler's size limit cut in half.
+    with suppress(UnicodeDecodeError):
+        if not body.isascii():
+            return getincrementaldecoder("utf-8-sig")().decode(body)
+    encoding = map_encoding_to_html5(declared or "", fallback_utf8=False)
+    if encoding in (None, "utf-8"):
+        encoding = detect_encoding(body, from_html_meta=True)
+    return bytes_to_str(body, encoding or "utf-8", errors="replace")
+
+
+def html_text(html: str) -> str:
+    """All of the page. Main-content extraction loses transcripts that stand in lists, asides or collapsed parts."""
+    return extract_plain_text(html, main_content=False, list_bullets=False, alt_texts=False, hidden_elements=True)
+
+
+def detect_language(text: str) -> str:
+    return str(detect_fast(text)[0])
+
+
+def check_language(language: str) -> None:
+    if language != "all" and language not in supported_langs():
+        raise UserError(f"The language '{language}' is unknown. Give `all` or one of: {' '.join(supported_langs())}.")

@@ -1,0 +1,121 @@
+"""From a shard's records to pages of text. Every record becomes a page or is counted under one reason."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
+
+from conv_attn.crawl.extract import decode_html, detect_language, html_text
+from conv_attn.crawl.stream import CHUNK, DamagedShardError, ShardStream
+from conv_attn.errors import first_line
+
+MAX_PAGE_BYTES = 32 << 20
+INCOMPLETE = "incomplete_record"
+HTML_TYPES = {"text/html", "application/xhtml+xml"}
+
+
+@dataclass(frozen=True)
+class Page:
+    record: int
+    """Its place among the shard's records, from 0."""
+    url: str
+    offset: int | None
+    """The byte of the file at which its record starts. None where one gzip member holds several records."""
+    text: str
+
+
+@dataclass
+class Tally:
+    records: int = 0
+    dropped: Counter[str] = field(default_factory=Counter)
+
+
+class _DropError(Exception):
+    """The record is no page. The argument is the ledger's name for the reason."""
+
+
+def read_pages(path: Path, language: str, tally: Tally) -> Iterator[Page]:
+    """Streams a WARC or WET file's pages in `language` (or `all`). Damage may be raised after the last page."""
+    try:
+        with path.open("rb") as file:
+            stream = ShardStream(file)
+            try:
+                yield from _pages(stream, language, tally)
+            except OSError as error:
+                raise DamagedShardError(
+                    stream.damage or f"{first_line(error)}, after {tally.records} records"
+                ) from error
+    except OSError as error:
+        raise DamagedShardError(first_line(error)) from error
+
+
+def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
+    for record in ArchiveIterator(stream, parse_http=False, stream_detect=not (stream.gzipped or stream.plain)):
+        offset = stream.file_offset(record.stream_pos)
+        tally.records += 1
+        try:
+            text = _text(record, _block(record))
+            if not text.strip():
+                raise _DropError("no_text")
+            if language != "all" and detect_language(text) != language:
+                raise _DropError("other_language")
+        except _DropError as drop:
+            tally.dropped[drop.args[0]] += 1
+        else:
+            yield Page(tally.records - 1, (record.headers.get("WARC-Target-URI") or "").strip("<>"), offset, text)
+
+    if stream.damage or not tally.records:
+        raise DamagedShardError(stream.damage or "it holds no record")
+    # A gzip stream that ends properly has arrived whole, even if its maker cut the last record short.
+    # Other forms cannot show that.
+    if not stream.gzipped and (INCOMPLETE in tally.dropped or (stream.plain and not stream.ended_between_records())):
+        raise DamagedShardError(f"the file is cut off inside record {tally.records}")
+
+
+def _block(record: WarcRecord) -> bytes:
+    """Takes the record's block off the stream. From here on, an error is the page's fault and not the shard's."""
+    length = record.content_length
+    if length > MAX_PAGE_BYTES:
+        raise _DropError("too_large" if record.consume() == length else INCOMPLETE)
+    declared = "Content-Length" in record.headers
+    block = record.reader.read()
+    if not declared or len(block) < length:
+        raise _DropError(INCOMPLETE)
+    return block
+
+
+def _text(record: WarcRecord, block: bytes) -> str:
+    if record.record_type == WarcRecordType.response:
+        return html_text(decode_html(_html_body(record, block), record.http_charset))
+    if record.record_type != WarcRecordType.conversion:
+        raise _DropError(f"{record.record_type}_record")
+    if not (record.headers.get("Content-Type") or "").startswith("text/plain"):
+        raise _DropError("not_text")
+    return block.decode(errors="replace")
+
+
+def _html_body(record: WarcRecord, block: bytes) -> bytes:
+    if not record.is_http:
+        raise _DropError("not_http")
+    record.set_bytes_content(block)
+    # Older dumps keep headers that say gzip or chunked over a body that is already decoded.
+    decoded = re.match(rb"(?:\xef\xbb\xbf)?\s*<", block.partition(b"\r\n\r\n")[2])
+    try:
+        record.parse_http(auto_decode="none" if decoded else "all", quirks_mode=True)
+        if record.http_headers.status_code != 200:
+            raise _DropError("status_not_200")
+        # The type that the crawler found in the content, or else the one that the server declared.
+        kind = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type or ""
+        if kind.strip().lower() not in HTML_TYPES:
+            raise _DropError("not_html")
+        body = bytearray()
+        while len(body) <= MAX_PAGE_BYTES and (chunk := record.reader.read(CHUNK)):
+            body += chunk
+    except OSError as error:
+        raise _DropError("undecodable") from error
+    if len(body) > MAX_PAGE_BYTES:
+        raise _DropError("too_large")
+    return bytes(body)

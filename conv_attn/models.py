@@ -1,0 +1,129 @@
+"""Finding a model, pinning its revision, and loading it. torch and transformers are imported on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from conv_attn.errors import UserError, first_line
+from conv_attn.hashing import files_digest
+from conv_attn.settings import Dtype
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedConfig, PreTrainedModel, PreTrainedTokenizerBase
+
+
+@dataclass(frozen=True)
+class Checkpoint:
+    """A model pinned to one revision, so that every worker loads the same weights."""
+
+    name: str
+    """A name on the Hub, or an absolute path."""
+    revision: str
+    """The Hub's commit, or a digest of the folder's files."""
+
+    @property
+    def is_folder(self) -> bool:
+        return Path(self.name).is_absolute()
+
+    @property
+    def identity(self) -> dict[str, str | None]:
+        """What a resumed run must find unchanged. A folder may move."""
+        return {"name": None if self.is_folder else self.name, "revision": self.revision}
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        """Calls `from_pretrained` on one of transformers' Auto classes."""
+        revision = None if self.is_folder else self.revision
+        with _loading(self.name):
+            return loader.from_pretrained(self.name, revision=revision, trust_remote_code=False, **options)
+
+    def config(self) -> PreTrainedConfig:
+        from transformers import AutoConfig
+
+        return self.load(AutoConfig)
+
+    def tokenizer(self) -> PreTrainedTokenizerBase:
+        from transformers import AutoTokenizer
+
+        # A text that spells out a special token, such as <|endoftext|>, stays text.
+        tokenizer = self.load(AutoTokenizer, split_special_tokens=True)
+        # Given no vocabulary file, transformers builds a tokenizer that knows its special tokens and nothing else.
+        if len(tokenizer) <= len(tokenizer.all_special_ids):
+            raise UserError(f"The model '{self.name}' has no tokenizer. Save one beside its weights.")
+        return tokenizer
+
+
+def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
+    """Pins a folder or a Hub name without downloading any weights."""
+    folder = Path(name).expanduser()
+    if (folder / "config.json").is_file():
+        if revision:
+            raise UserError(f"'{name}' is a folder, which has no revisions. Leave revision out.")
+        files = sorted((path.name, path) for path in folder.iterdir() if path.is_file())
+        return Checkpoint(str(folder.resolve()), files_digest(files))
+    if folder.exists() or name.startswith(("/", ".", "~")):
+        raise UserError(f"There is no model at '{name}': give a folder that holds a config.json, or a name on the Hub.")
+    return Checkpoint(name, _hub_commit(name, revision))
+
+
+def _hub_commit(name: str, revision: str | None) -> str:
+    from huggingface_hub import errors, hf_hub_download
+
+    try:
+        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+    except errors.GatedRepoError as error:
+        raise UserError(
+            f"The model '{name}' is gated. Accept its licence at https://huggingface.co/{name} and set HF_TOKEN."
+        ) from error
+    except errors.RevisionNotFoundError as error:
+        raise UserError(f"The model '{name}' has no revision '{revision}'. Check its spelling.") from error
+    except (OSError, ValueError) as error:
+        raise UserError(
+            f"The model '{name}' is not a folder here and could not be fetched from the Hugging Face Hub. "
+            "Check its spelling and the connection; if it is private or gated, set HF_TOKEN."
+        ) from error
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    from safetensors import SafetensorError
+
+    try:
+        yield
+    except (OSError, ValueError, ImportError, SafetensorError) as error:
+        raise UserError(f"transformers cannot load the model '{name}': {first_line(error)}.") from error
+
+
+def context_length(config: PreTrainedConfig) -> int | None:
+    """The most tokens that the model was built for, if its configuration says."""
+    return getattr(config.get_text_config(), "max_position_embeddings", None)
+
+
+def count_parameters(checkpoint: Checkpoint) -> int:
+    """The size of a decoder, from its configuration alone."""
+    import torch
+    from transformers import AutoModelForCausalLM
+
+    with _loading(checkpoint.name), torch.device("meta"):
+        return AutoModelForCausalLM.from_config(checkpoint.config()).num_parameters()
+
+
+def choose_dtype(asked: Dtype, config: PreTrainedConfig, *, gpu: bool) -> str:
+    if asked != "auto":
+        return asked
+    return str(config.dtype).removeprefix("torch.") if gpu and config.dtype else "float32"
+
+
+def load_decoder(checkpoint: Checkpoint, device: str = "cpu", dtype: str = "float32") -> PreTrainedModel:
+    from transformers import AutoModelForCausalLM
+
+    model, loading = checkpoint.load(AutoModelForCausalLM, dtype=dtype, output_loading_info=True)
+    if missing := sorted(loading["missing_keys"]):
+        raise UserError(
+            f"The checkpoint '{checkpoint.name}' lacks weights, such as {missing[0]}, which would be left random. "
+            "Give a complete causal language model."
+        )
+    return model.to(device).eval()

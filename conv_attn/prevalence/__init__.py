@@ -1,0 +1,1 @@
+"""From scored pages to the share of the crawl that is conversation."""

@@ -1,0 +1,1 @@
+"""The HTML report and its figures, made from a run folder alone."""

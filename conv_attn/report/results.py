@@ -1,0 +1,40 @@
+"""What a run folder holds, read once for the terminal and the report."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from conv_attn.store.attention import SUMMARY
+from conv_attn.store.crawl import LEDGER, PREVALENCE
+from conv_attn.store.run import RunFolder
+
+
+@dataclass(frozen=True)
+class Results:
+    """An unfinished stage has no results: any summaries in its folder are from before it was extended."""
+
+    stages: dict[str, Any]
+    """The finished ones, as in run.json."""
+    cautions: list[str]
+    summary: dict[str, Any] | None
+    ledger: dict[str, Any] | None
+    counted: dict[str, Any] | None
+
+    @classmethod
+    def read(cls, run: RunFolder) -> Results:
+        stages = run.stages()
+        finished = {name: stage for name, stage in stages.items() if stage["finished"]}
+        cautions = list(dict.fromkeys(notice for stage in stages.values() for notice in stage["notices"]))
+        cautions += [
+            f"The {name} stage is unfinished, so its results are not shown. Run its command again to resume it."
+            for name in stages
+            if name not in finished
+        ]
+        return cls(
+            stages=finished,
+            cautions=cautions,
+            summary=run.read_json(SUMMARY) if "attention" in finished else None,
+            ledger=run.read_json(LEDGER) if "scan" in finished else None,
+            counted=run.read_json(PREVALENCE)["counted"] if "scan" in finished else None,
+        )

@@ -1,0 +1,180 @@
+"""Every setting, defined once: a frozen dataclass for each stage.
+
+Flags and study files use these names. `jobs` checks types and unknown keys with pydantic; ranges are checked here.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from conv_attn.errors import UserError
+
+Speakers = Literal["keep", "anonymous", "drop"]
+Markup = Literal["strip", "keep"]
+Length = Literal["matched", "natural"]
+WindowPlace = Literal["random", "start"]
+Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Resources:
+    """Where a stage runs. A resumed run may change these."""
+
+    replicas: int | None = None
+    """Copies of the model. Default: one a GPU, or as many as the cores and memory allow."""
+    gpus: int | None = None
+    """GPUs that the stage may use; 0 keeps it on CPUs. Default: all that the cluster has."""
+
+    def __post_init__(self) -> None:
+        _at_least(self, replicas=1, gpus=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain:
+    """One kind of text, such as conversation or code."""
+
+    sources: tuple[str, ...]
+    """Files, folders or globs."""
+    text_column: str = "text"
+    """The field that holds a document's text, in JSONL and Parquet."""
+
+    def __post_init__(self) -> None:
+        _not_empty(self, "sources")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSettings(Resources):
+    model: str
+    """A decoder's name on the Hugging Face Hub, or its folder."""
+    revision: str | None = None
+    """A branch, tag or commit on the Hub. Default: main."""
+    domains: dict[str, Domain]
+    baseline: tuple[str, ...] = ()
+    """The domains that the others are compared with. Default: `web`, or failing that the first domain."""
+    samples: int = 1000
+    """Windows a domain, each from a different document."""
+    tokens: int = 512
+    """Tokens a window, the BOS token included."""
+    length: Length = "matched"
+    """`matched` takes full windows only; `natural` takes shorter documents too."""
+    window: WindowPlace = "random"
+    """Where in its document a window begins."""
+    speakers: Speakers = "keep"
+    """What stands before each turn of a transcript: its label, `Speaker 1` and so on, or nothing."""
+    markup: Markup = "strip"
+    """Whether transcribers' marks are removed from transcripts. Other text is never touched."""
+    loss: bool = True
+    """Whether to measure next-token loss too."""
+    dtype: Dtype = "auto"
+    """The model's precision. `auto` is float32 on CPUs and the checkpoint's own on GPUs."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _not_empty(self, "model", "domains")
+        _at_least(self, samples=1, tokens=2)
+        if not all(name.strip() for name in self.domains):
+            raise UserError("Every domain needs a name, as in --domain web=pages.jsonl.")
+        for name in self.baseline:
+            if name not in self.domains:
+                raise UserError(f"The baseline '{name}' is not a domain. Choose from: {', '.join(self.domains)}.")
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        """`baseline` with its default filled in."""
+        return tuple(dict.fromkeys(self.baseline)) or ("web" if "web" in self.domains else next(iter(self.domains)),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class TrainSettings:
+    positive: tuple[str, ...]
+    """Sources of authentic conversation."""
+    negative: tuple[str, ...]
+    """Sources of everything else: web pages, and look-alikes such as plays."""
+    base_model: str = "google-bert/bert-base-uncased"
+    """A BERT-family encoder's name on the Hugging Face Hub, or its folder."""
+    out: str | None = None
+    """The classifier's folder. Default: `classifier` in the run folder."""
+    samples: int = 10_000
+    """The most documents to draw from each class."""
+    window_words: int = 250
+    """The most words that the screen and BERT judge at a time."""
+    epochs: int = 1
+    batch_size: int = 16
+    learning_rate: float = 5e-5
+    screen_pass: float = 0.02
+    """The share of held-out negative documents that the screen is set to pass."""
+    gpus: int | None = None
+    """1 demands a GPU and 0 keeps training on CPUs. Default: a GPU if the cluster has one."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        _not_empty(self, "positive", "negative", "base_model")
+        _at_least(self, samples=4, window_words=10, epochs=1, batch_size=1, gpus=0)
+        _fraction(self, "learning_rate", "screen_pass")
+        if self.gpus is not None and self.gpus > 1:
+            raise UserError(f"Training uses one GPU at most: set gpus to 0 or 1, not {self.gpus}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class ScanSettings(Resources):
+    sources: tuple[str, ...]
+    """WARC or WET files, or folders or globs of them."""
+    classifier: str | None = None
+    """A folder that `train` wrote. Default: the one that the same study trains."""
+    shards: int | None = None
+    """How many shards to draw at random. Default: all."""
+    score_all: bool = False
+    """Whether BERT reads every page, whatever the screen says."""
+    random_share: float = 0.01
+    """The share of screened-out pages that BERT reads all the same, which keeps the count unbiased."""
+    threshold: float = 0.5
+    """The score from which a page counts as conversation."""
+    language: str = "en"
+    """The ISO 639-1 code of the language whose pages are counted, or `all`."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _not_empty(self, "sources")
+        _at_least(self, shards=1)
+        _fraction(self, "random_share", "threshold")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Study:
+    """The stages to run, each optional, and the run folder that they share."""
+
+    out: str | None = None
+    """The run folder."""
+    notice: str | None = None
+    """A caution that the terminal and the report show beside the results."""
+    train: TrainSettings | None = None
+    scan: ScanSettings | None = None
+    attention: AttentionSettings | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.train or self.scan or self.attention):
+            raise UserError("The study has no stage. Add train, scan or attention.")
+        if not self.out and (self.scan or self.attention or not (self.train and self.train.out)):
+            raise UserError("The study names no run folder. Add `out:` to it, or pass --out.")
+        if self.scan and not (self.scan.classifier or self.train):
+            raise UserError("The scan has no classifier. Set scan.classifier, or add a train stage.")
+
+
+def _at_least(settings: object, **minimums: int) -> None:
+    for name, minimum in minimums.items():
+        value = getattr(settings, name)
+        if value is not None and value < minimum:
+            raise UserError(f"{name} must be at least {minimum}, not {value}.")
+
+
+def _fraction(settings: object, *names: str) -> None:
+    for name in names:
+        if not 0 < getattr(settings, name) <= 1:
+            raise UserError(f"{name} must be above 0 and at most 1, not {getattr(settings, name)}.")
+
+
+def _not_empty(settings: object, *names: str) -> None:
+    for name in names:
+        if not getattr(settings, name):
+            raise UserError(f"{name} must not be empty.")

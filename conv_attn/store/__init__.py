@@ -1,0 +1,1 @@
+"""Reading and writing of run folders and classifier folders."""

@@ -1,0 +1,78 @@
+"""A classifier folder: transformers' own files, the screen's weights, and a card that says how they were made."""
+
+from __future__ import annotations
+
+import io
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from conv_attn.classifier.screen import Screen
+from conv_attn.errors import UserError
+from conv_attn.files import local_path
+from conv_attn.hashing import digest, files_digest
+from conv_attn.models import Checkpoint
+from conv_attn.store.folder import Folder
+from conv_attn.store.run import check_format, check_writable
+
+FORMAT_VERSION = 1
+CARD = "classifier.json"
+SCREEN = "screen.npz"
+
+
+@dataclass(frozen=True)
+class ClassifierFolder(Folder):
+    @classmethod
+    def open(cls, location: str) -> ClassifierFolder:
+        """Checks that the files are the ones that the card describes."""
+        folder = cls(str(local_path(location)))
+        if not folder.exists(CARD):
+            raise UserError(f"'{location}' is not a classifier: it has no {CARD}. Make one with `conv-attn train`.")
+        for name, expected in folder.card()["files"].items():
+            if not folder.exists(name) or folder._digest(name) != expected:
+                raise UserError(
+                    f"{folder.path(name)} is missing or has changed since training. Restore it, or train again."
+                )
+        return folder
+
+    @classmethod
+    def for_writing(cls, location: str) -> ClassifierFolder:
+        """A new folder, a finished classifier, or one whose saving was interrupted. Writes nothing."""
+        check_writable(location)
+        folder = cls(str(local_path(location)))
+        if folder.exists(CARD):
+            return cls.open(location)
+        if folder.names("") and not folder.exists(SCREEN):
+            raise UserError(f"'{location}' holds other files, which training could overwrite. Choose another --out.")
+        return folder
+
+    def save(self, screen: Screen, model_files: dict[str, bytes], card: dict[str, Any]) -> None:
+        """The screen goes first and marks the folder as ours. The card goes last and commits it."""
+        weights = io.BytesIO()
+        np.savez_compressed(weights, weights=screen.weights)
+        files = {SCREEN: weights.getvalue(), **dict(sorted(model_files.items()))}
+        for name, content in files.items():
+            self.write(name, content)
+        described = {
+            "screen": {"bias": screen.bias, "threshold": screen.threshold, "window_words": screen.window_words},
+            "files": {name: self._digest(name) for name in files},
+        }
+        self.write_json(CARD, {"format_version": FORMAT_VERSION, **card, **described})
+
+    def card(self) -> dict[str, Any]:
+        card = self.read_json(CARD)
+        check_format(self.path(CARD), card, FORMAT_VERSION)
+        return dict(card)
+
+    def screen(self) -> Screen:
+        return Screen(np.load(io.BytesIO(self.read(SCREEN)))["weights"], **self.card()["screen"])
+
+    def checkpoint(self) -> Checkpoint:
+        """Its revision identifies all that decides a page's scores."""
+        card = self.card()
+        return Checkpoint(self.root, digest(*card["files"].values(), *card["screen"].values()))
+
+    def _digest(self, name: str) -> str:
+        return files_digest([(name, Path(self.path(name)))])

@@ -1,0 +1,150 @@
+"""A run folder and its `run.json`, which decides whether a command may resume it. See docs/run-folder.md."""
+
+from __future__ import annotations
+
+import json
+import os
+import platform
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib.metadata import distributions
+from typing import Any
+
+from conv_attn.errors import UserError
+from conv_attn.files import local_path
+from conv_attn.store.folder import Folder
+
+FORMAT_VERSION = 1
+MANIFEST = "run.json"
+UNITS = {"attention": "attention/units", "scan": "crawl/pages"}
+PACKAGES = (
+    "conv-attn",
+    "fastwarc",
+    "numpy",
+    "pyarrow",
+    "ray",
+    "resiliparse",
+    "scipy",
+    "tokenizers",
+    "torch",
+    "transformers",
+)
+# Where the work runs does not matter, and inputs are compared by content and not by how their paths are spelled.
+UNCOMPARED = {
+    "replicas",
+    "gpus",
+    "out",
+    "domains",
+    "sources",
+    "positive",
+    "negative",
+    "classifier",
+    "model",
+    "base_model",
+    "revision",
+}
+
+
+@dataclass(frozen=True)
+class RunFolder(Folder):
+    @classmethod
+    def open(cls, location: str) -> RunFolder:
+        run = cls(str(local_path(location)))
+        if not run.exists(MANIFEST):
+            raise UserError(f"'{location}' is not a run folder: it has no {MANIFEST}. Give the --out of a run.")
+        return run
+
+    @classmethod
+    def for_writing(cls, location: str) -> RunFolder:
+        """Checks that the folder can be made or resumed, and writes nothing."""
+        check_writable(location)
+        run = cls(str(local_path(location)))
+        if not run.exists(MANIFEST) and (taken := [n for n in ("attention", "crawl", "report") if run.exists(n)]):
+            raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
+        return run
+
+    def stages(self) -> dict[str, Any]:
+        if not self.exists(MANIFEST):
+            return {}
+        manifest = self.read_json(MANIFEST)
+        check_format(self.path(MANIFEST), manifest, FORMAT_VERSION)
+        return dict(manifest["stages"])
+
+    def check(self, stage: str, record: dict[str, Any], *, may_grow: str | None = None) -> None:
+        """Refuses a record, or part of one, that differs from the one under which the stage's units were made.
+
+        The setting `may_grow` is a sample's size (None for all): a larger one extends the run. A stage with no unit
+        has nothing to protect, so a failed first try does not tie the folder to its settings.
+        """
+        if not self.names(UNITS[stage], ".parquet"):
+            return
+        earlier = self.stages().get(stage)
+        if earlier is None:
+            raise UserError(f"{self.path(MANIFEST)} does not describe {self.path(UNITS[stage])}. Choose another --out.")
+        if may_grow:
+            old, new = (source["settings"][may_grow] or float("inf") for source in (earlier, record))
+            if new > old:
+                earlier["settings"][may_grow] = record["settings"][may_grow]
+        refuse_changes(self.root, stage, earlier, record)
+
+    def begin(self, stage: str, record: dict[str, Any]) -> None:
+        """Records a stage that has passed `check`. Until `finish`, its summaries are not to be trusted."""
+        earlier = self.stages().get(stage, {}) if self.names(UNITS[stage], ".parquet") else {}
+        used = earlier.get("versions", [])
+        versions = used if package_versions() in used else [*used, package_versions()]
+        inputs = earlier.get("inputs", {}) | record["inputs"]
+        self.record(stage, record | {"inputs": inputs, "versions": versions, "finished": False})
+
+    def finish(self, stage: str) -> None:
+        self.record(stage, self.stages()[stage] | {"finished": True})
+
+    def record(self, stage: str, record: dict[str, Any]) -> None:
+        self.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "stages": self.stages() | {stage: record}})
+
+
+def check_writable(location: str) -> None:
+    path = local_path(location)
+    nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
+    if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
+        raise UserError(f"Cannot write to '{location}': {nearest} is not a writable folder. Choose another --out.")
+
+
+def check_format(path: str, content: Any, known: int) -> None:
+    version = content.get("format_version") if isinstance(content, dict) else None
+    if version is None:
+        raise UserError(f"{path} was not written by conv-attn. Choose another folder.")
+    if version != known:
+        raise UserError(f"{path} has format {version}, and this conv-attn reads format {known}. Upgrade conv-attn.")
+
+
+def package_versions() -> dict[str, str]:
+    """Of those that can change a result. A job's working folder may hold conv-attn without installing it."""
+    installed = {name: found.version for name in PACKAGES for found in list(distributions(name=name))[:1]}
+    return {"python": platform.python_version(), **installed}
+
+
+def refuse_changes(folder: str, stage: str, earlier: dict[str, Any], record: dict[str, Any]) -> None:
+    """Compares the settings and inputs that `record` holds with the earlier ones."""
+    record = json.loads(json.dumps(record))
+    settings = {name: value for name, value in record["settings"].items() if name not in UNCOMPARED}
+    changes = [
+        change
+        for part, new in (("settings", settings), ("inputs", record["inputs"]))
+        for name, value in new.items()
+        for change in _changes(name, earlier[part].get(name, value), value)
+    ]
+    if changes:
+        more = f"; and {len(changes) - 5} more" if len(changes) > 5 else ""
+        raise UserError(
+            f"{folder} holds {stage} results made with other settings or inputs: {'; '.join(changes[:5])}{more}. "
+            "Restore them to resume, or choose another --out."
+        )
+
+
+def _changes(name: str, old: Any, new: Any) -> Iterator[str]:
+    if isinstance(old, dict) and isinstance(new, dict):
+        yield from (f"{name}.{key} is gone" for key in old if key not in new)
+        yield from (f"{name}.{key} is new" for key in new if key not in old)
+        yield from (change for key in new if key in old for change in _changes(f"{name}.{key}", old[key], new[key]))
+    elif old != new:
+        yield f"{name} was {json.dumps(old, ensure_ascii=False)}, now {json.dumps(new, ensure_ascii=False)}"
