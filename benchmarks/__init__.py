@@ -1,0 +1,1 @@
+"""Timings and accuracy checks whose results stand in docs/performance.md."""

@@ -1,0 +1,1 @@
+"""The command line, the built-in studies and the built-in sample."""

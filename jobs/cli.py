@@ -1,0 +1,191 @@
+"""The `conv-attn` command. A stage's command builds a study of one stage, so flags and study files share one path.
+
+Each command imports what it needs, which keeps `--help` and early errors quick.
+"""
+
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+from typer import Argument, Option
+
+from conv_attn.errors import LostWorkError, UserError
+from conv_attn.settings import AttentionSettings as Attention
+from conv_attn.settings import Domain, Dtype, Length, Markup, Speakers, WindowPlace
+from conv_attn.settings import ScanSettings as Scan
+from conv_attn.settings import TrainSettings as Train
+from jobs import study_file, terminal
+
+app = typer.Typer(
+    help="How language models attend to human conversation, and how much of the web is conversation.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+Out = Annotated[str, Option(metavar="RUN", help="The run folder. Running the command again resumes it.")]
+Replicas = Annotated[int | None, Option(help="Copies of the model. Default: one a GPU, or sized to the cores.")]
+Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. Default: what the cluster has.")]
+Seed = Annotated[int, Option(help="Decides every random draw.")]
+Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers print.")]
+SpeakersOption = Annotated[Speakers, Option(help="The labels before a transcript's turns.")]
+MarkupOption = Annotated[Markup, Option(help="Transcribers' marks in transcripts.")]
+TextColumn = Annotated[str, Option(help="The field of JSONL or Parquet records that holds the text.")]
+Language = Annotated[str, Option(help="The language of the pages that count: a two-letter code, or all.")]
+
+
+@app.command()
+def run(
+    study: Annotated[str, Argument(help="A YAML file, or the built-in study: demo.")],
+    out: Annotated[str | None, Option(metavar="RUN", help="The run folder, in place of the study's.")] = None,
+    overrides: Annotated[
+        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as attention.samples=100. Repeats.")
+    ] = None,
+    verbose: Verbose = False,
+) -> None:
+    """Run or resume every stage of a study, and write its report."""
+    from jobs.execute import execute
+
+    execute(study_file.load_study(study, out, overrides or ()), verbose=verbose)
+
+
+@app.command()
+def init(
+    study: Annotated[str, Argument(help="The built-in study: demo.")],
+    out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it. Default: STUDY.yaml.")] = None,
+) -> None:
+    """Copy a built-in study, with its comments, for editing."""
+    studies, path = study_file.built_in_studies(), out or Path(f"{study}.yaml")
+    if study not in studies:
+        raise UserError(f"There is no built-in study '{study}'. Choose from: {', '.join(studies)}.")
+    try:
+        with path.open("x", encoding="utf-8") as file:
+            file.write(studies[study])
+    except OSError as error:
+        raise UserError(f"Cannot write {path}: {error.strerror}. Choose another file with --out.") from error
+    print(f"Wrote {path}. Edit it, then: conv-attn run {path}")
+
+
+@app.command()
+def preview(
+    source: Annotated[str, Argument(help="A file, folder or glob of documents, or of WARC or WET shards.")],
+    as_json: Annotated[bool, Option("--json", help='Print every document, as {"id", "text"} a line.')] = False,
+    speakers: SpeakersOption = Attention.speakers,
+    markup: MarkupOption = Attention.markup,
+    text_column: TextColumn = Domain.text_column,
+    language: Language = Scan.language,
+) -> None:
+    """Show documents as they will be read."""
+    from jobs.preview import preview
+
+    preview(source, as_json=as_json, speakers=speakers, markup=markup, text_column=text_column, language=language)
+
+
+@app.command()
+def attention(
+    context: typer.Context,
+    model: Annotated[str, Option(help="A decoder: its name on the Hugging Face Hub, or its folder.")],
+    domain: Annotated[list[str], Option(metavar="NAME=SOURCE", help="Repeats; a name may have several sources.")],
+    out: Out,
+    baseline: Annotated[list[str] | None, Option(help="The domain to compare with. Repeats. Default: web.")] = None,
+    samples: Annotated[int, Option(help="Windows a domain, one from each document.")] = Attention.samples,
+    tokens: Annotated[int, Option(help="Tokens a window.")] = Attention.tokens,
+    length: Annotated[Length, Option(help="Full windows only, or shorter documents too.")] = Attention.length,
+    window: Annotated[WindowPlace, Option(help="Where in its document a window begins.")] = Attention.window,
+    speakers: SpeakersOption = Attention.speakers,
+    markup: MarkupOption = Attention.markup,
+    text_column: TextColumn = Domain.text_column,
+    loss: Annotated[bool, Option(help="Measure next-token loss too.")] = Attention.loss,
+    revision: Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")] = None,
+    dtype: Annotated[Dtype, Option(help="auto: float32 on CPUs, the checkpoint's own on GPUs.")] = Attention.dtype,
+    replicas: Replicas = None,
+    gpus: Gpus = None,
+    seed: Seed = Attention.seed,
+    verbose: Verbose = False,
+) -> None:
+    """Measure each head's attention distance and entropy on each domain, and compare the domains."""
+    domains: dict[str, Any] = {}
+    for pair in domain:
+        name, equals, source = pair.partition("=")
+        if not (equals and source):
+            raise UserError(f"--domain takes NAME=SOURCE, such as web=pages.jsonl, not '{pair}'.")
+        domains.setdefault(name, {"sources": [], "text_column": text_column})["sources"].append(source)
+    settings = _settings(context, "domain", "text_column", "out") | {"domains": domains}
+    _execute({"out": out, "attention": settings}, verbose)
+
+
+@app.command()
+def train(
+    context: typer.Context,
+    positive: Annotated[list[str], Option(metavar="SOURCE", help="Authentic conversation. Repeats.")],
+    negative: Annotated[list[str], Option(metavar="SOURCE", help="Web text and look-alikes. Repeats.")],
+    out: Annotated[str, Option(metavar="CLASSIFIER", help="The folder to write.")],
+    base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
+    samples: Annotated[int, Option(help="The most documents to draw from each class.")] = Train.samples,
+    window_words: Annotated[int, Option(help="The most words judged at a time.")] = Train.window_words,
+    epochs: int = Train.epochs,
+    batch_size: int = Train.batch_size,
+    learning_rate: float = Train.learning_rate,
+    screen_pass: Annotated[float, Option(help="The share of negatives that the screen passes.")] = Train.screen_pass,
+    gpus: Gpus = None,
+    seed: Seed = Train.seed,
+    verbose: Verbose = False,
+) -> None:
+    """Fine-tune the conversation classifier, and fit the screen that goes before it."""
+    _execute({"train": _settings(context)}, verbose)
+
+
+@app.command()
+def scan(
+    context: typer.Context,
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="WARC or WET files, folders or globs.")],
+    classifier: Annotated[str, Option(help="A folder that train wrote.")],
+    out: Out,
+    shards: Annotated[int | None, Option(help="How many shards to draw at random. Default: all.")] = None,
+    score_all: Annotated[bool, Option("--score-all", help="Send every page to BERT.")] = Scan.score_all,
+    random_share: Annotated[float, Option(help="The share of screened-out pages that BERT reads.")] = Scan.random_share,
+    threshold: Annotated[float, Option(help="The score from which a page counts.")] = Scan.threshold,
+    language: Language = Scan.language,
+    replicas: Replicas = None,
+    gpus: Gpus = None,
+    seed: Seed = Scan.seed,
+    verbose: Verbose = False,
+) -> None:
+    """Count the pages of a crawl that the classifier calls conversation."""
+    _execute({"out": out, "scan": _settings(context, "out")}, verbose)
+
+
+@app.command()
+def report(run: Annotated[str, Argument(help="A run folder.")]) -> None:
+    """Print a run's headline figures and write its report again. Needs no model and no Ray."""
+    from conv_attn.store.run import RunFolder
+    from jobs.execute import publish
+
+    publish(RunFolder.open(run))
+
+
+def _settings(context: typer.Context, *others: str) -> dict[str, Any]:
+    """The command's flags, which have the names of the stage's settings, apart from `others`."""
+    return {
+        name: value for name, value in context.params.items() if name not in (*others, "verbose") and value is not None
+    }
+
+
+def _execute(study: dict[str, Any], verbose: bool) -> None:
+    from jobs.execute import execute
+
+    execute(study_file.validate_study(study), verbose=verbose)
+
+
+def main(arguments: Sequence[str] | None = None) -> None:
+    """Exits with 0, with 1 if work was lost, or with 2 after a user's mistake."""
+    arguments = sys.argv[1:] if arguments is None else arguments
+    terminal.set_up_logging(verbose="--verbose" in arguments)
+    try:
+        app(list(arguments), prog_name="conv-attn")
+    except (UserError, LostWorkError) as error:
+        print(terminal.printable(f"Error: {error}"), file=sys.stderr)
+        sys.exit(2 if isinstance(error, UserError) else 1)

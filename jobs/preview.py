@@ -1,0 +1,61 @@
+"""`conv-attn preview`: a source's documents or pages, exactly as a stage would read them."""
+
+import json
+import logging
+import tempfile
+from collections.abc import Iterator
+
+from conv_attn.corpus.sources import Corpus, describe_counts
+from conv_attn.crawl.extract import check_language
+from conv_attn.crawl.pages import Tally, read_pages
+from conv_attn.crawl.shards import is_shard, list_shards
+from conv_attn.crawl.stream import DamagedShardError
+from conv_attn.errors import UserError
+from conv_attn.files import local_path
+from conv_attn.settings import Domain, Markup, Speakers
+from conv_attn.store.folder import Folder
+from jobs.sample import expand_sources
+from jobs.terminal import printable
+
+log = logging.getLogger(__name__)
+
+SHOWN_DOCUMENTS, SHOWN_CHARACTERS = 3, 600
+
+
+def preview(source: str, *, as_json: bool, speakers: Speakers, markup: Markup, text_column: str, language: str) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = expand_sources([source], Folder(scratch))
+        path = local_path(sources[0])
+        if is_shard(path) or any(map(is_shard, path.glob("*"))):
+            texts = _pages(sources, language)
+        else:
+            texts = _documents(Corpus(Domain(sources=sources, text_column=text_column)), speakers, markup)
+        count = 0
+        for count, (name, text) in enumerate(texts, 1):
+            if as_json:
+                print(json.dumps({"id": name, "text": text}))
+            elif count <= SHOWN_DOCUMENTS:
+                more = " [...]" if len(text) > SHOWN_CHARACTERS else ""
+                print(printable(f"--- {name} ({len(text.split()):,} words)\n{text[:SHOWN_CHARACTERS]}{more}\n"))
+    if not count:
+        raise UserError(f"'{source}' holds no usable text. Check the path.")
+
+
+def _documents(corpus: Corpus, speakers: Speakers, markup: Markup) -> Iterator[tuple[str, str]]:
+    count = 0
+    for document in corpus.documents():
+        count += 1
+        yield document.id, document.text(speakers, markup)
+    log.info("%d documents in %d files; skipped: %s.", count, len(corpus.files), describe_counts(corpus.skipped))
+
+
+def _pages(sources: tuple[str, ...], language: str) -> Iterator[tuple[str, str]]:
+    check_language(language)
+    tally = Tally()
+    for shard in sorted(list_shards(sources, seed=0), key=lambda shard: shard.name):
+        try:
+            yield from ((page.url, page.text) for page in read_pages(shard.path, language, tally))
+        except DamagedShardError as error:
+            raise UserError(f"{shard.path} is damaged, and a scan would leave it out: {error}.") from error
+    pages = tally.records - tally.dropped.total()
+    log.info("%d pages in %d records; dropped: %s.", pages, tally.records, describe_counts(tally.dropped))

@@ -1,0 +1,60 @@
+"""The built-in sample, which a study names as `sample:conversation`, `sample:crawl` and so on."""
+
+import sysconfig
+from collections.abc import Sequence
+from dataclasses import replace
+from importlib.resources import files
+from pathlib import Path
+
+from conv_attn.errors import UserError
+from conv_attn.settings import Study
+from conv_attn.store.folder import Folder
+from conv_attn.store.run import RunFolder
+from jobs.sample.crawl import build_shards
+
+PREFIX = "sample:"
+NOTICE = (
+    "The built-in sample is model-written (its code is from Python's standard library). "
+    "Results that rest on it show the pipeline, not a finding."
+)
+TEXTS = ("conversation", "web", "math", "scripted")
+MODULES = (
+    *("argparse", "base64", "calendar", "configparser", "csv", "difflib"),
+    *("fractions", "gzip", "heapq", "pprint", "shlex", "textwrap"),
+)
+
+
+def expand_sources(sources: Sequence[str], scratch: Folder | None = None) -> tuple[str, ...]:
+    """Replaces each `sample:` source by its files. The crawl is built in `scratch`."""
+    return tuple(
+        path for source in sources for path in (_files(source, scratch) if source.startswith(PREFIX) else [source])
+    )
+
+
+def expand_study(study: Study) -> Study:
+    """The study with its `sample:` sources replaced, and with the notice if it had any."""
+    train, scan, attention = study.train, study.scan, study.attention
+    if train:
+        train = replace(train, positive=expand_sources(train.positive), negative=expand_sources(train.negative))
+    if scan and study.out:
+        scan = replace(scan, sources=expand_sources(scan.sources, RunFolder.for_writing(study.out)))
+    if attention:
+        domains = {name: replace(one, sources=expand_sources(one.sources)) for name, one in attention.domains.items()}
+        attention = replace(attention, domains=domains)
+    expanded = replace(study, train=train, scan=scan, attention=attention)
+    return study if expanded == study else replace(expanded, notice=f"{NOTICE} {study.notice or ''}".strip())
+
+
+def _files(source: str, scratch: Folder | None) -> list[str]:
+    name = source.removeprefix(PREFIX)
+    if name in TEXTS:
+        return [str(files(__name__) / f"{name}.jsonl")]
+    if name == "code":
+        return [str(Path(sysconfig.get_path("stdlib"), f"{module}.py")) for module in MODULES]
+    if name == "crawl" and scratch:
+        for number, shard in enumerate(build_shards()):
+            scratch.write(f"sample/shard-{number}.warc.gz", shard)
+        return [scratch.path("sample")]
+    raise UserError(
+        f"There is no '{source}' to use here. The sample has {', '.join(TEXTS)}, code and, for a scan, crawl."
+    )

@@ -1,0 +1,121 @@
+"""Turns YAML or flags into a validated `Study`. Both go through the one schema in `conv_attn.settings`."""
+
+import difflib
+import json
+import typing
+from collections.abc import Sequence
+from dataclasses import fields, is_dataclass
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from pydantic import TypeAdapter, ValidationError
+from ruamel.yaml import YAML, YAMLError
+
+from conv_attn.errors import UserError, first_line
+from conv_attn.settings import Study
+
+BUILT_IN = files("jobs") / "studies"
+
+
+def built_in_studies() -> dict[str, str]:
+    """Their texts by name."""
+    studies = (file for file in BUILT_IN.iterdir() if file.name.endswith(".yaml"))
+    return {file.name.removesuffix(".yaml"): file.read_text(encoding="utf-8") for file in studies}
+
+
+def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ()) -> Study:
+    """From a file or a built-in study, with `--out` and each `--set KEY=VALUE` applied."""
+    path, built_in = Path(name).expanduser(), built_in_studies()
+    if name in built_in:
+        data = _parse(built_in[name], name)
+    elif path.is_file():
+        data = _parse(path, name)
+    else:
+        raise UserError(f"'{name}' is neither a file nor a built-in study ({', '.join(built_in)}). Check the path.")
+    if not isinstance(data, dict):
+        raise UserError(
+            f"{name} is not a study: it must hold keys such as `out:` and `attention:`. See `conv-attn init`."
+        )
+    _spell_out(data)
+    for override in overrides:
+        _override(data, override)
+    return validate_study(data | ({"out": out} if out else {}))
+
+
+def validate_study(data: dict[str, Any]) -> Study:
+    _spell_out(data)
+    _check_keys(Study, data, "")
+    try:
+        # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
+        return TypeAdapter(Study).validate_json(json.dumps(data, default=str), strict=True)
+    except ValidationError as error:
+        problem = error.errors()[0]
+        key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "missing":
+            raise UserError(f"The study lacks {key}. Add it.") from error
+        raise UserError(f"{key or 'The study'}: {problem['msg']}, not {json.dumps(problem['input'])}.") from error
+
+
+def _parse(source: str | Path, name: str) -> Any:
+    # YAML 1.2, in which 5e-5 is a number, `no` is a language, and a repeated key is an error.
+    try:
+        return YAML(typ="safe", pure=True).load(source)
+    except (YAMLError, OSError, ValueError) as error:
+        mark = getattr(error, "problem_mark", None)
+        problem = getattr(error, "problem", None) or first_line(error)
+        raise UserError(f"{name}{f', line {mark.line + 1}' if mark else ''} is not valid YAML: {problem}.") from error
+
+
+def _override(data: dict[str, Any], override: str) -> None:
+    key, equals, value = override.partition("=")
+    if not (key and equals):
+        raise UserError(f"--set takes KEY=VALUE, such as attention.samples=100, not '{override}'.")
+    *parents, last = key.split(".")
+    for parent in parents:
+        data = data.setdefault(parent, {})
+        if not isinstance(data, dict):
+            raise UserError(f"--set {key}: '{parent}' has no keys to set.")
+    data[last] = _parse(value, f"--set {key}")
+
+
+def _spell_out(data: dict[str, Any]) -> None:
+    """Expands the short forms: one source for a list of one, a list for a domain's table, and `models` for `model`."""
+    train, scan, attention = (_table(data.get(name)) for name in ("train", "scan", "attention"))
+    if "models" in attention:
+        models = attention.pop("models")
+        if not isinstance(models, list) or len(models) != 1:
+            raise UserError(
+                "attention.models must list exactly one model. Run the study once for each, with its own --out."
+            )
+        if attention.setdefault("model", models[0]) != models[0]:
+            raise UserError("attention has both `model` and `models`. Keep one.")
+    domains = _table(attention.get("domains"))
+    domains.update({name: {"sources": domain} for name, domain in domains.items() if not isinstance(domain, dict)})
+    lists = [(train, "positive"), (train, "negative"), (scan, "sources"), (attention, "baseline")]
+    for table, key in lists + [(domain, "sources") for domain in domains.values()]:
+        if isinstance(table.get(key), str):
+            table[key] = [table[key]]
+
+
+def _table(value: Any) -> dict[str, Any]:
+    """Anything that is not a table is left for pydantic to refuse."""
+    return value if isinstance(value, dict) else {}
+
+
+def _check_keys(kind: Any, data: Any, prefix: str) -> None:
+    """Refuses an unknown key at any depth, and suggests the nearest known one."""
+    if typing.get_origin(kind) is dict:
+        for name, value in _table(data).items():
+            _check_keys(typing.get_args(kind)[1], value, f"{prefix}{name}.")
+    elif is_dataclass(kind):
+        known = {field.name: field.type for field in fields(kind)}
+        for key, value in _table(data).items():
+            if key not in known:
+                near = difflib.get_close_matches(str(key), known, n=1)
+                cure = f"Did you mean '{near[0]}'?" if near else f"The keys here are: {', '.join(known)}."
+                raise UserError(f"The study has an unknown key, '{prefix}{key}'. {cure}")
+            _check_keys(known[key], value, f"{prefix}{key}.")
+    else:
+        for option in typing.get_args(kind):
+            _check_keys(option, data, prefix)

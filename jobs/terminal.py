@@ -1,0 +1,53 @@
+"""What the command prints: results on standard output; notes, progress and errors on standard error."""
+
+import logging
+import os
+import re
+import sys
+from collections.abc import Iterable
+
+import rich.box
+import rich.console
+import rich.table
+
+from conv_attn.report.tables import Table
+
+
+class _Notes(logging.Handler):
+    """Looks standard error up for each line, so that a progress bar can take it over meanwhile."""
+
+    def emit(self, record: logging.LogRecord) -> None:
+        prefix = "Warning: " if record.levelno >= logging.WARNING else ""
+        print(printable(prefix + record.getMessage()), file=sys.stderr, flush=True)
+
+
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that no document or file name can drive the terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def set_up_logging(*, verbose: bool) -> None:
+    for name in ("conv_attn", "pipelines", "jobs"):
+        logger = logging.getLogger(name)
+        logger.handlers = [_Notes()]
+        logger.setLevel(logging.INFO)
+    if not verbose:
+        os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+        os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+
+
+def print_tables(tables: Iterable[Table]) -> None:
+    console = rich.console.Console(
+        markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 200
+    )
+    for table in tables:
+        shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
+        for number, heading in enumerate(table.header):
+            shown.add_column(heading, justify="right" if number else "left", overflow="fold")
+        for row in table.rows:
+            shown.add_row(*map(printable, row))
+        console.print(f"\n{printable(table.title)}", style="bold", soft_wrap=True)
+        console.print(shown)
+        for note in table.notes:
+            console.print(printable(note), soft_wrap=True)

@@ -1,0 +1,166 @@
+"""shards -> Ray Data: stream, extract and screen (tasks) -> BERT (actor pool) -> commit by shard -> ledger, estimate
+
+A row of the dataset is a whole shard, so that one actor commits it as one file.
+"""
+
+from __future__ import annotations
+
+import logging
+import pickle
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from conv_attn.classifier.screen import Screen
+from conv_attn.crawl.extract import check_language
+from conv_attn.crawl.ledger import build_ledger
+from conv_attn.crawl.scan import score_shard, screen_shard
+from conv_attn.crawl.shards import Shard, list_shards
+from conv_attn.crawl.stream import DamagedShardError
+from conv_attn.errors import LostWorkError, UserError, first_line
+from conv_attn.hashing import digest
+from conv_attn.models import Checkpoint
+from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.settings import ScanSettings
+from conv_attn.store import crawl as store
+from conv_attn.store.classifier import ClassifierFolder
+from conv_attn.store.run import MANIFEST, RunFolder
+from pipelines.cluster import node_id
+from pipelines.placement import Node, Placement, place
+from pipelines.progress import progress
+
+if TYPE_CHECKING:
+    from conv_attn.classifier.bert import Bert
+
+log = logging.getLogger(__name__)
+
+# A BERT-base actor, and beside it a task that holds one shard.
+REPLICA_BYTES = 3e9
+
+Batch = dict[str, Any]
+"""One row: a shard's `index`, and its `outcome` so far. That is pickled, or Ray Data would take a table apart."""
+
+
+def _screen(batch: Batch, shards: list[Shard], screen: Screen, settings: ScanSettings) -> Batch:
+    index = int(batch["id"][0])
+    try:
+        pages, counts = screen_shard(shards[index], screen, settings)
+    except DamagedShardError as error:
+        return _row(index, error)
+    except Exception as error:
+        # A parser that chokes on one shard must not cost the others.
+        log.exception("Reading %s failed.", shards[index].path)
+        return _row(index, DamagedShardError(f"{type(error).__name__}: {first_line(error)}"))
+    return _row(index, (shards[index], pages, counts | {"read_on": node_id()}))
+
+
+def _row(index: int, outcome: object) -> Batch:
+    return {"index": [index], "outcome": [pickle.dumps(outcome)]}
+
+
+class Scorer:
+    """An actor. Errors travel on as outcomes, because Ray Data would bury their messages."""
+
+    def __init__(self, checkpoint: Checkpoint, run: RunFolder, placement: Placement, settings: ScanSettings) -> None:
+        self.checkpoint, self.run, self.placement, self.settings = checkpoint, run, placement, settings
+
+    @cached_property
+    def bert(self) -> Bert:
+        from conv_attn.classifier.bert import Bert
+
+        if not self.run.exists(MANIFEST):
+            raise UserError(f"A worker cannot see {self.run.root}. Put --out on a file system that all nodes share.")
+        self.placement.use_cores()
+        return Bert.load(self.checkpoint, self.placement.device)
+
+    def __call__(self, batch: Batch) -> Batch:
+        index, outcome = int(batch["index"][0]), pickle.loads(batch["outcome"][0])
+        if isinstance(outcome, Exception):
+            return _row(index, outcome)
+        shard, screened, counts = outcome
+        try:
+            pages, hits = score_shard(screened, self.bert, self.settings)
+            self.run.write_table(store.unit_name(shard), pages, counts | hits | {"scored_on": node_id()})
+        except (UserError, LostWorkError) as error:
+            return _row(index, error)
+        return _row(index, None)
+
+
+class ScanStage:
+    def __init__(self, settings: ScanSettings, run: RunFolder, notices: list[str]) -> None:
+        """Checks all that it can without Ray or the classifier, which may not be trained yet. Writes nothing."""
+        self.settings, self.folder = settings, run
+        check_language(settings.language)
+        listed = list_shards(settings.sources, settings.seed)
+        self.listed, self.shards = len(listed), listed[: settings.shards]
+        if len(listed) < (settings.shards or 0):
+            log.warning(
+                "scan: there are only %d shards, fewer than the %d asked for; using them all.",
+                len(listed),
+                settings.shards,
+            )
+        listing = {"count": len(listed), "names": digest(*sorted(shard.name for shard in listed))}
+        self.record: dict[str, Any] = {"settings": asdict(settings), "inputs": {"listing": listing}, "notices": notices}
+        run.check("scan", self.record, may_grow="shards")
+        store.check_shards_unchanged(run, self.shards)
+        done = set(store.committed_shards(run, self.shards))
+        self.pending = [shard for shard in self.shards if shard not in done]
+        self.failed: dict[str, str] = {}
+
+    def use_classifier(self, location: str) -> None:
+        self.classifier = ClassifierFolder.open(location)
+        card = self.classifier.card()
+        self.record["settings"]["classifier"] = location
+        self.record["inputs"]["classifier"] = self.classifier.checkpoint().revision
+        self.record["classifier"] = {name: card[name] for name in ("settings", "inputs", "held_out")}
+        self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
+        self.folder.check("scan", self.record, may_grow="shards")
+
+    def place(self, nodes: Sequence[Node]) -> None:
+        if not any(node.cpus for node in nodes):
+            raise UserError("scan needs a CPU to read the shards, and the cluster offers none. Add a worker node.")
+        self.placement = place("scan", self.settings, nodes, len(self.pending), REPLICA_BYTES)
+
+    def run(self) -> None:
+        self.folder.begin("scan", self.record)
+        if done := len(self.shards) - len(self.pending):
+            log.info("scan: resuming; %d of %d shards are done.", done, len(self.shards))
+        if self.pending:
+            log.info("scan: reading %d shards, with BERT on %s.", len(self.pending), self.placement)
+            with progress("scan, shards", len(self.pending)) as advance:
+                for shard, outcome in self._stream():
+                    if isinstance(outcome, DamagedShardError):
+                        log.warning("scan: %s is left out: %s.", shard.path, outcome)
+                        self.failed[shard.name] = str(outcome)
+                    elif outcome is not None:
+                        raise outcome
+                    advance(1)
+        self._summarize()
+        self.folder.finish("scan")
+
+    def _stream(self) -> Iterator[tuple[Shard, Exception | None]]:
+        import ray.data
+
+        dataset = (
+            ray.data.range(len(self.pending), override_num_blocks=len(self.pending))
+            .map_batches(_screen, batch_size=1, fn_args=(self.pending, self.classifier.screen(), self.settings))
+            .map_batches(
+                Scorer,
+                batch_size=1,
+                fn_constructor_args=(self.classifier.checkpoint(), self.folder, self.placement, self.settings),
+                compute=ray.data.ActorPoolStrategy(size=self.placement.replicas),
+                # Actors that reserved cores would leave none for the tasks that feed them, and the job would hang.
+                num_cpus=0,
+                num_gpus=self.placement.ray_options["num_gpus"],
+            )
+        )
+        for row in dataset.iter_rows():
+            yield self.pending[row["index"]], pickle.loads(row["outcome"])
+
+    def _summarize(self) -> None:
+        done = [shard for shard in self.shards if shard.name not in self.failed]
+        counts = [store.shard_counts(self.folder, shard) for shard in done]
+        duplicates = store.count_duplicates(self.folder, done)
+        self.folder.write_json(store.LEDGER, build_ledger(counts, self.failed, self.listed, duplicates))
+        self.folder.write_json(store.PREVALENCE, {"counted": counted_estimate(counts, self.settings.random_share)})

@@ -1,0 +1,52 @@
+"""Runs a study's stages in order. Every check that can be made comes before the first stage starts."""
+
+from contextlib import nullcontext
+from dataclasses import dataclass
+
+from conv_attn.settings import Study
+from conv_attn.store.classifier import ClassifierFolder
+from conv_attn.store.run import RunFolder
+from pipelines.attention import AttentionStage
+from pipelines.cluster import check_outlives_job, connect
+from pipelines.placement import cluster_nodes
+from pipelines.scan import ScanStage
+from pipelines.train import TrainStage
+
+
+@dataclass(frozen=True)
+class Outcome:
+    run: RunFolder | None
+    """None if the study only trains."""
+    classifier: ClassifierFolder | None
+    """The one that the study trains."""
+    failed_shards: int
+
+
+def run_study(study: Study, *, verbose: bool = False) -> Outcome:
+    notices = [study.notice] if study.notice else []
+    train_out = study.train and (study.train.out or f"{study.out}/classifier")
+    for out in filter(None, (study.out, train_out)):
+        check_outlives_job(out)
+    run = RunFolder.for_writing(study.out) if study.out and (study.scan or study.attention) else None
+
+    scan = ScanStage(study.scan, run, notices) if study.scan and run else None
+    train = TrainStage(study.train, train_out, notices) if study.train and train_out else None
+    classifier = study.scan and (study.scan.classifier or train_out)
+    trains_classifier = train and train.pending and classifier == train_out
+    if scan and classifier and not trains_classifier:
+        scan.use_classifier(classifier)
+    attention = AttentionStage(study.attention, run, notices) if study.attention and run else None
+
+    working = [stage for stage in (train, scan, attention) if stage and stage.pending]
+    with connect(verbose=verbose) if working else nullcontext():
+        for stage in working:
+            stage.place(cluster_nodes())
+        if train:
+            train.run()
+        if scan and classifier:
+            if trains_classifier:
+                scan.use_classifier(classifier)
+            scan.run()
+        if attention:
+            attention.run()
+    return Outcome(run, train.folder if train else None, len(scan.failed) if scan else 0)
