@@ -37,9 +37,6 @@ class Domain:
     text_column: str = "text"
     """The field that holds a document's text, in JSONL and Parquet."""
 
-    def __post_init__(self) -> None:
-        _not_empty(self, "sources")
-
 
 @dataclass(frozen=True, kw_only=True)
 class AttentionSettings(Resources):
@@ -74,6 +71,9 @@ class AttentionSettings(Resources):
         _at_least(self, samples=1, tokens=2)
         if not all(name.strip() for name in self.domains):
             raise UserError("Every domain needs a name, as in --domain web=pages.jsonl.")
+        for name, domain in self.domains.items():
+            if not domain.sources:
+                raise UserError(f"The sources of the domain '{name}' must not be empty.")
         for name in self.baseline:
             if name not in self.domains:
                 raise UserError(f"The baseline '{name}' is not a domain. Choose from: {', '.join(self.domains)}.")

@@ -116,7 +116,7 @@ def _chatter_to(path: Path) -> Iterator[None]:
         if handler.name == "console":
             handler.setLevel(logging.CRITICAL)
 
-    with path.open("ab") as chatter, open(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal:
+    with path.open("ab") as chatter, os.fdopen(os.dup(2), "w", buffering=1, errors="backslashreplace") as terminal:
         os.dup2(chatter.fileno(), 2)
         try:
             with redirect_stderr(terminal):

@@ -65,9 +65,8 @@ def place(stage: str, asked: Resources, nodes: Sequence[Node], units: int, repli
     all_gpus, all_cores = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
     gpus = all_gpus if asked.gpus is None else asked.gpus
     if gpus > all_gpus:
-        raise UserError(
-            f"{stage} asks for {gpus} GPUs, and the cluster can give {all_gpus}. Lower --gpus, or add GPUs."
-        )
+        wanted = f"{gpus} GPU{'s' * (gpus > 1)}"
+        raise UserError(f"{stage} asks for {wanted}, and the cluster can give {all_gpus}. Lower --gpus, or add GPUs.")
     if not (gpus or all_cores):
         raise UserError(f"{stage} needs a CPU, and the cluster offers none. Add a worker node.")
     if asked.replicas and asked.replicas > (gpus or all_cores):

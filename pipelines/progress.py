@@ -25,16 +25,20 @@ def progress(label: str, total: int) -> Iterator[Callable[[int], None]]:
             yield lambda amount: bar.advance(task, amount)
         return
 
-    done = 0
-    started = printed = time.monotonic()
+    done = first_amount = 0
+    started = printed = first_done = time.monotonic()
 
     def advance(amount: int) -> None:
-        nonlocal done, printed
-        done, now = done + amount, time.monotonic()
+        nonlocal done, printed, first_amount, first_done
+        now = time.monotonic()
+        if not done:
+            # The rate leaves out the first piece of work, which had to wait for the workers to start.
+            first_amount, first_done, printed = amount, now, now
+        done += amount
         if done == total:
             log.info("%s: %d of %d, in %s", label, done, total, timedelta(seconds=round(now - started)))
         elif now - printed >= SECONDS_BETWEEN_LINES:
-            left = timedelta(seconds=round((now - started) * (total - done) / done))
+            left = timedelta(seconds=round((now - first_done) * (total - done) / (done - first_amount)))
             log.info("%s: %d of %d, ETA %s", label, done, total, left)
             printed = now
 

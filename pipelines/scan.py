@@ -142,9 +142,11 @@ class ScanStage:
     def _stream(self) -> Iterator[tuple[Shard, Exception | None]]:
         import ray.data
 
+        # Ray's annotations allow a function no further arguments.
+        screen: Any = _screen
         dataset = (
             ray.data.range(len(self.pending), override_num_blocks=len(self.pending))
-            .map_batches(_screen, batch_size=1, fn_args=(self.pending, self.classifier.screen(), self.settings))
+            .map_batches(screen, batch_size=1, fn_args=(self.pending, self.classifier.screen(), self.settings))
             .map_batches(
                 Scorer,
                 batch_size=1,

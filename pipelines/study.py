@@ -3,6 +3,7 @@
 from contextlib import nullcontext
 from dataclasses import dataclass
 
+from conv_attn.files import local_path
 from conv_attn.settings import Study
 from conv_attn.store.classifier import ClassifierFolder
 from conv_attn.store.run import RunFolder
@@ -24,15 +25,15 @@ class Outcome:
 
 def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     notices = [study.notice] if study.notice else []
-    train_out = study.train and (study.train.out or f"{study.out}/classifier")
+    train_out = (study.train.out or f"{study.out}/classifier") if study.train else None
     for out in filter(None, (study.out, train_out)):
         check_outlives_job(out)
     run = RunFolder.for_writing(study.out) if study.out and (study.scan or study.attention) else None
 
     scan = ScanStage(study.scan, run, notices) if study.scan and run else None
     train = TrainStage(study.train, train_out, notices) if study.train and train_out else None
-    classifier = study.scan and (study.scan.classifier or train_out)
-    trains_classifier = train and train.pending and classifier == train_out
+    classifier = (study.scan.classifier or train_out) if study.scan else None
+    trains_classifier = train and train.pending and classifier and str(local_path(classifier)) == train.folder.root
     if scan and classifier and not trains_classifier:
         scan.use_classifier(classifier)
     attention = AttentionStage(study.attention, run, notices) if study.attention and run else None

@@ -77,7 +77,7 @@ def summarize(domains: dict[str, DomainStatistics], baselines: Sequence[str]) ->
 
 def _append_heads(table: Columns, labels: dict[str, str], values: dict[str, Array]) -> None:
     layer, head, metric = (index.ravel().tolist() for index in np.indices(values["value"].shape))
-    rows = {name: [label] * len(layer) for name, label in labels.items()}
+    rows: Columns = {name: [label] * len(layer) for name, label in labels.items()}
     rows |= {"layer": layer, "head": head, "metric": [HEAD_METRICS[index] for index in metric]}
     rows |= {name: array.ravel().tolist() for name, array in values.items()}
     for name, column in table.items():

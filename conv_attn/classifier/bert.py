@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -11,7 +11,6 @@ import torch
 from numpy.typing import NDArray
 from transformers import (
     AutoModelForSequenceClassification,
-    BatchEncoding,
     PreTrainedModel,
     PreTrainedTokenizerBase,
     get_linear_schedule_with_warmup,
@@ -23,7 +22,7 @@ from conv_attn.settings import TrainSettings
 
 LABELS = {0: "other", 1: "conversation"}
 MAX_TOKENS = 512
-CPU_BATCH, GPU_BATCH = 8, 64
+CPU_BATCH, GPU_BATCH = 4, 64
 
 
 def training_steps(examples: int, settings: TrainSettings) -> int:
@@ -56,14 +55,10 @@ class Bert:
 
     @torch.inference_mode()
     def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
-        """Of conversation. Texts of like length share a batch, since padding costs as much as text."""
-        order = np.argsort([len(text) for text in texts], kind="stable")
-        size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
+        """Of conversation."""
         result = np.empty(len(texts))
-        for start in range(0, len(texts), size):
-            batch = order[start : start + size]
-            logits = self.model(**self._encode([texts[index] for index in batch])).logits
-            result[batch] = logits.double().softmax(-1)[:, 1].cpu().numpy()
+        for part, logits in self._logits(texts, range(len(texts))):
+            result[part] = logits.double().softmax(-1)[:, 1].cpu().numpy()
         if not np.isfinite(result).all():
             raise UserError("The classifier gives NaN. Train it again with a lower learning rate.")
         return result
@@ -71,18 +66,16 @@ class Bert:
     def fine_tune(self, texts: Sequence[str], labels: Sequence[bool], settings: TrainSettings) -> Iterator[None]:
         """Yields after each step. The loss weighs the two classes equally, whatever their sizes."""
         steps = training_steps(len(texts), settings)
-        targets = torch.tensor(labels).long()
-        class_weights = (len(texts) / (2 * targets.bincount())).to(self.model.device)
+        targets = torch.tensor(labels, device=self.model.device).long()
+        class_weights = len(texts) / (2 * targets.bincount())
         optimizer = torch.optim.AdamW(self.model.parameters(), lr=settings.learning_rate, fused=True)
         schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
         self.model.train()
         for _ in range(settings.epochs):
             for batch in torch.randperm(len(texts)).split(settings.batch_size):
-                logits = self.model(**self._encode([texts[index] for index in batch.tolist()])).logits
-                loss = torch.nn.functional.cross_entropy(
-                    logits, targets[batch].to(self.model.device), weight=class_weights, reduction="sum"
-                )
-                (loss / len(batch)).backward()
+                for part, logits in self._logits(texts, batch.tolist()):
+                    loss = torch.nn.functional.cross_entropy(logits, targets[part], class_weights, reduction="sum")
+                    (loss / len(batch)).backward()
                 torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
                 optimizer.step()
                 schedule.step()
@@ -90,5 +83,13 @@ class Bert:
                 yield
         self.model.eval()
 
-    def _encode(self, texts: list[str]) -> BatchEncoding:
-        return self.tokenizer(texts, padding=True, truncation=True, return_tensors="pt").to(self.model.device)
+    def _logits(self, texts: Sequence[str], chosen: Iterable[int]) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """The chosen texts' indices and logits, a few of like length at a time: padding costs as much as text."""
+        order = sorted(chosen, key=lambda index: len(texts[index]))
+        size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
+        for start in range(0, len(order), size):
+            part = order[start : start + size]
+            inputs = self.tokenizer(
+                [texts[index] for index in part], padding=True, truncation=True, return_tensors="pt"
+            )
+            yield part, self.model(**inputs.to(self.model.device)).logits

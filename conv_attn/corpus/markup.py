@@ -10,15 +10,16 @@ _EVENT = (
     r"speaking |blowing |playing )"
 )
 _NOTE = rf"(?:[\s.]*|\d+\.\d|[^()\[\]]{{0,80}}?\b{_EVENT}[^()\[\]]{{0,80}})"
-_MARK = re.compile(rf"\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<!\w)(?:\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE)
+_MARK = re.compile(rf"\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<!\w)(?:\(\([^()]*\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE)
+_ORPHANED = re.compile(r"^[\s,.?!;:]+(?=\s)|(?<=[,.?!])\s+[,.](?=\s|$)")
 _SPELLED = re.compile(r"\b(?:[A-Z]_)+(?=s?\b)")
 _DETACHED = re.compile(r" (?=[,.?!;:]+(?: |$)|(?:'(?:s|re|ve|ll|d|m)|n't)\b)")
 
 
 def strip_markup(text: str) -> str:
     """`So {vocalsound} it 's an L_C_D_ (laughs) .` becomes `So it's an LCD.`; a turn of marks alone becomes empty."""
-    stripped, marks = _MARK.subn(" ", text)
-    if marks and not re.search(r"\w", stripped):
-        return ""
-    stripped = _SPELLED.sub(lambda letters: letters[0].replace("_", ""), stripped)
-    return _DETACHED.sub("", " ".join(stripped.split()))
+    text, marks = _MARK.subn(" ", text)
+    if marks:
+        text = _ORPHANED.sub("", " ".join(text.split()) + " ") if re.search(r"\w", text) else ""
+    text = _SPELLED.sub(lambda letters: letters[0].replace("_", ""), text)
+    return _DETACHED.sub("", " ".join(text.split()))

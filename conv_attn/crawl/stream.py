@@ -72,17 +72,15 @@ class ShardStream:
             self._members.append((inflated, start))
             member = isal_zlib.decompressobj(wbits=31)
             while not member.eof:
+                if not (data := data or self._file.read(CHUNK)):
+                    self.damage = f"the file is cut off inside the gzip member at byte {start}"
+                    return
                 try:
-                    chunk = member.decompress(data or self._more(start))
-                except (isal_zlib.error, EOFError) as error:
-                    self.damage = str(error) if isinstance(error, EOFError) else f"corrupt gzip data after byte {start}"
+                    chunk = member.decompress(data)
+                except isal_zlib.error:  # type: ignore[misc]
+                    self.damage = f"the gzip member at byte {start} is corrupt"
                     return
                 data = member.unused_data
                 inflated += len(chunk)
                 if chunk:
                     yield chunk
-
-    def _more(self, start: int) -> bytes:
-        if data := self._file.read(CHUNK):
-            return data
-        raise EOFError(f"the file is cut off inside the gzip member at byte {start}")
