@@ -1,0 +1,113 @@
+import os
+import secrets
+from dataclasses import dataclass
+from pathlib import Path
+
+import pytest
+
+from jobs.cli import main
+from pipelines.cluster import LOCAL_ONLY, make_ray_home
+from tests import helpers
+
+# Before anything imports Ray: no outside contact, and never a cluster of the user's.
+os.environ.update(LOCAL_ONLY, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN=secrets.token_hex(32))
+os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1", TRANSFORMERS_VERBOSITY="error")
+os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")))
+for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+    os.environ.pop(name, None)
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CONV_ATTN_NO_SKIPS"):
+        report.outcome, report.longrepr = "failed", f"Skipped under CONV_ATTN_NO_SKIPS: {report.longrepr}"
+    return report
+
+
+@pytest.fixture(scope="session", autouse=True)
+def ray_home(tmp_path_factory):
+    home = tmp_path_factory.mktemp("home")
+    make_ray_home(home)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HOME", str(home))
+        yield
+
+
+@pytest.fixture(scope="session")
+def data():
+    folder = os.environ.get("CONV_ATTN_DATA")
+    if not folder or not Path(folder).is_dir():
+        pytest.skip("CONV_ATTN_DATA does not name the folder of real corpora and crawl excerpts")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def cluster(ray_home):
+    """A head without cores and two workers of one core each. Commands run in this process join it."""
+    import ray
+    from ray.cluster_utils import Cluster
+
+    small = {"object_store_memory": 200 << 20}
+    head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": True, "dashboard_port": helpers.free_port()}
+    nodes = Cluster(initialize_head=True, head_node_args=head | small)
+    try:
+        for _ in range(2):
+            nodes.add_node(num_cpus=1, num_gpus=0, **small)
+        ray.init(nodes.address, log_to_driver=False)
+        yield nodes
+    finally:
+        ray.shutdown()
+        nodes.shutdown()
+
+
+@dataclass
+class Result:
+    code: int
+    out: str
+    err: str
+
+    def refused(self, *words):
+        """Exit 2, with one message that holds the words."""
+        messages = [line for line in self.err.splitlines() if line.startswith("Error:")]
+        assert (self.code, len(messages)) == (2, 1), self.err
+        assert "Traceback" not in self.err
+        for word in words:
+            assert word in messages[0]
+
+
+@pytest.fixture
+def cli(capsys, monkeypatch, request):
+    """Runs a command in this process. Without the `cluster` fixture, reaching for Ray fails the test."""
+    if "cluster" in request.fixturenames:
+        monkeypatch.setenv("RAY_ADDRESS", request.getfixturevalue("cluster").address)
+    else:
+        monkeypatch.setattr("pipelines.study.connect", lambda **_: pytest.fail("The command started Ray"))
+
+    def run(*arguments):
+        capsys.readouterr()
+        with pytest.raises(SystemExit) as stop:
+            main([str(argument) for argument in arguments])
+        return Result(stop.value.code, *capsys.readouterr())
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def decoder(tmp_path_factory):
+    """The folder of a random two-layer Llama, whose tokens are bytes."""
+    folder = tmp_path_factory.mktemp("decoder")
+    helpers.tiny_decoder("llama").save_pretrained(folder)
+    helpers.byte_tokenizer().save_pretrained(folder)
+    return folder
+
+
+@pytest.fixture(scope="session")
+def classifier(cluster, tmp_path_factory):
+    """MiniLM, trained by the command on the built-in sample."""
+    folder = tmp_path_factory.mktemp("trained") / "classifier"
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        main([*helpers.TRAIN, "--out", str(folder)])
+    assert stop.value.code == 0
+    return folder

@@ -1,0 +1,149 @@
+import shutil
+import signal
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow.parquet as pq
+import pytest
+
+from benchmarks.accuracy import exact_metrics, full_scores
+from conv_attn.attention.sums import HEAD_METRICS
+from conv_attn.models import find_checkpoint, load_decoder
+from conv_attn.report.figures import grids
+from jobs.cli import main
+from tests import helpers
+from tests.helpers import footer, read_json, read_jsonl, stamps, write_texts
+
+ODD_NAME = "../<script>$x_{ [red]"
+
+
+@pytest.fixture(scope="module")
+def sources(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("sources")
+    write_texts(folder / "web.jsonl", 50)
+    write_texts(folder / "odd.jsonl", 11, letters="xyz{}()")
+    return folder
+
+
+def command(decoder, sources, out, *options):
+    domains = ("--domain", f"web={sources / 'web.jsonl'}", "--domain", f"{ODD_NAME}={sources / 'odd.jsonl'}")
+    return [
+        str(part)
+        for part in ("attention", "--model", decoder, *domains, "--tokens", 70, "--samples", 20, "--out", out, *options)
+    ]
+
+
+@pytest.fixture(scope="module")
+def finished(cluster, decoder, sources, tmp_path_factory):
+    out = tmp_path_factory.mktemp("finished")
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        main(command(decoder, sources, out, "--replicas", 2))
+    assert stop.value.code == 0
+    return out
+
+
+def assert_same_tables(first, second):
+    for name in ("heads", "differences"):
+        one, other = (pq.read_table(run / "attention" / f"{name}.parquet") for run in (first, second))
+        assert one.num_rows > 0
+        assert one.to_pylist() == [pytest.approx(row, abs=1e-6) for row in other.to_pylist()]
+
+
+def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, decoder, sources):
+    checkpoint = find_checkpoint(str(decoder))
+    model, tokenizer = load_decoder(checkpoint), checkpoint.tokenizer()
+    expected = {}
+    for domain, file in (("web", "web.jsonl"), (ODD_NAME, "odd.jsonl")):
+        texts = {str(record["id"]): record["text"] for record in read_jsonl(sources / file)}
+        units = [path for path in (finished / "attention" / "units").iterdir() if footer(path)["domain"] == domain]
+        rows = [row for path in units for row in pq.read_table(path).to_pylist()]
+        windows = [tokenizer(texts[row["id"]][row["offset"] :][:69])["input_ids"] for row in rows]
+        expected[domain] = np.mean(
+            [[exact_metrics(one) for one in full_scores(model, window)] for window in windows], axis=0
+        )
+
+    heads, differences = (
+        pq.read_table(finished / "attention" / f"{name}.parquet") for name in ("heads", "differences")
+    )
+    summary = read_json(finished / "attention" / "summary.json")["domains"]
+    assert heads.column_names == ["domain", "layer", "head", "metric", "value", "ci_low", "ci_high"]
+    assert differences.column_names == ["domain", "baseline", *heads.column_names[1:], "q_value"]
+    assert [(one["documents"], one["tokens"]) for one in summary.values()] == [(20, 1400), (11, 770)]
+    for index, metric in enumerate(HEAD_METRICS):
+        web, odd = expected["web"][..., index], expected[ODD_NAME][..., index]
+        np.testing.assert_allclose(list(grids(heads, metric).values()), [web, odd], atol=1e-5)
+        np.testing.assert_allclose(grids(differences, metric)[ODD_NAME], odd - web, atol=1e-5)
+        assert summary["web"][metric]["value"] == pytest.approx(web.mean(), abs=1e-5)
+
+
+def test_one_replica_and_two_give_the_same_tables_and_more_samples_extend_a_run(
+    cli, finished, decoder, sources, tmp_path
+):
+    units = tmp_path / "attention" / "units"
+    assert cli(*command(decoder, sources, tmp_path, "--replicas", 1, "--samples", 5)).code == 0
+    before = stamps(units)
+    result = cli(*command(decoder, sources, tmp_path, "--replicas", 1))
+    assert result.code == 0
+    assert "1 replica" in result.err
+    assert "only 11 usable documents" in result.err
+    assert before.items() < stamps(units).items()
+    assert len({footer(path)["node"] for path in (finished / "attention" / "units").iterdir()}) == 2
+    assert_same_tables(tmp_path, finished)
+
+
+def test_a_killed_run_resumes_without_redoing_units(cli, finished, decoder, sources, tmp_path):
+    run, log = tmp_path / "run", tmp_path / "log"
+    units, arguments = run / "attention" / "units", command(decoder, sources, run, "--replicas", 1)
+    # Killed in place of its third commit, so that the moment does not depend on timing.
+    script = f"""
+import os, signal, jobs.cli, pipelines.attention as stage
+commit, commits = stage.store.commit_unit, iter([True, True, False])
+stage.store.commit_unit = lambda *unit: commit(*unit) if next(commits) else os.kill(os.getpid(), signal.SIGKILL)
+jobs.cli.main({arguments!r})
+"""
+    with log.open("w") as output:
+        driver = subprocess.run([sys.executable, "-c", script], stdout=output, stderr=output)
+    assert driver.returncode == -signal.SIGKILL, log.read_text()
+    committed = stamps(units)
+    assert "attention stage is unfinished" in cli("report", run).out
+
+    assert "resuming; 16 of 31 windows are done" in cli(*arguments).err
+    assert committed.items() < stamps(units).items()
+    assert_same_tables(run, finished)
+
+
+def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, decoder, sources, tmp_path):
+    run, moved, model = (shutil.copytree(folder, tmp_path / folder.name) for folder in (finished, sources, decoder))
+    before = stamps(run / "attention" / "units")
+    assert cli(*command(model, moved, run)).code == 0
+    cli(*command(model, moved, run, "--seed", 3)).refused("seed was 0, now 3")
+    cli(*command(model, moved, run, "--samples", 19)).refused("samples was 20, now 19")
+    write_texts(moved / "odd.jsonl", 11, letters="other")
+    cli(*command(model, moved, run)).refused(f"{ODD_NAME}.content")
+    helpers.tiny_decoder("llama", initializer_range=0.1).save_pretrained(model)
+    cli(*command(model, sources, run)).refused("model.revision")
+    assert stamps(run / "attention" / "units") == before
+
+
+def test_the_report_keeps_a_name_as_text(cli, finished):
+    result = cli("report", finished)
+    page = (finished / "report" / "index.html").read_text()
+    assert ODD_NAME in result.out
+    assert "<script" not in page
+    assert "../&lt;script&gt;$x_{ [red]" in page
+    assert page.count("<img") == len(list((finished / "report" / "figures").glob("*.png"))) == 4
+    assert "model-written" not in page
+
+
+@pytest.mark.parametrize(("option", "message"), [("--replicas", "3 replicas"), ("--gpus", "3 GPUs")])
+def test_more_than_the_cluster_has_is_refused(cli, cluster, decoder, sources, tmp_path, option, message):
+    cli(*command(decoder, sources, tmp_path / "run", option, 3)).refused(message)
+    assert not (tmp_path / "run").exists()
+
+
+def test_a_workers_refusal_arrives_as_one_message(cli, cluster, sources, tmp_path):
+    helpers.tiny_decoder("bloom").save_pretrained(tmp_path / "model")
+    helpers.byte_tokenizer().save_pretrained(tmp_path / "model")
+    cli(*command(tmp_path / "model", sources, tmp_path / "run", "--replicas", 1)).refused("(bloom) cannot be measured")

@@ -1,0 +1,94 @@
+"""The two ways in which users run the product: as a job on a cluster, and installed on one machine."""
+
+import json
+import os
+import subprocess
+import sys
+import sysconfig
+import venv
+from pathlib import Path
+
+from pipelines.cluster import LOCAL_ONLY
+from tests.helpers import ROOT, footer, read_json
+
+# Runs at the start of every Python process. It stops a call for an outside address before anything is sent.
+SENTRY = """
+import os, sys
+
+def watch(event, arguments):
+    if event in ("socket.connect", "socket.getaddrinfo"):
+        address = arguments[1] if event == "socket.connect" else arguments
+        if isinstance(address, tuple) and address[0] not in (None, "", "127.0.0.1", "::1", "localhost"):
+            with open(os.environ["SENTRY_LOG"], "a") as log:
+                print(address[0], file=log)
+            raise OSError("outside address")
+
+sys.addaudithook(watch)
+"""
+
+
+def test_a_submitted_job_works_on_both_nodes(cluster, decoder, classifier, tmp_path):
+    domains = {"conversation": "jobs/sample/conversation.jsonl", "web": "sample:web"}
+    study = {
+        "scan": {"sources": "sample:crawl", "classifier": str(classifier), "replicas": 1},
+        "attention": {"model": str(decoder), "tokens": 64, "samples": 12, "domains": domains},
+    }
+    (tmp_path / "study.yaml").write_text(json.dumps(study))
+    run = tmp_path / "run"
+    submit = [Path(sys.executable).with_name("ray"), "job", "submit", "--address", f"http://{cluster.webui_url}"]
+    job = [sys.executable, "-m", "jobs", "run", tmp_path / "study.yaml", "--out", run]
+    result = subprocess.run([*submit, "--working-dir", ".", "--", *job], cwd=ROOT, capture_output=True, text=True)
+    assert result.returncode == 0, result.stdout + result.stderr
+    assert f"Report: {run}/report/index.html" in result.stdout
+
+    workers = {node.node_id for node in cluster.worker_nodes}
+    assert len(workers) == 2
+    assert {footer(path)["node"] for path in (run / "attention" / "units").iterdir()} == workers
+    assert {footer(path)["read_on"] for path in (run / "crawl" / "pages").iterdir()} <= workers
+    assert read_json(run / "crawl" / "ledger.json")["pages"] == 17
+
+
+def test_the_wheel_runs_the_demo_from_any_folder_and_contacts_nothing(decoder, classifier, tmp_path):
+    pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
+    offline = ["--no-deps", "--no-index"]
+    subprocess.run([*pip, "wheel", *offline, "--no-build-isolation", "--wheel-dir", tmp_path, ROOT], check=True)
+    venv.create(tmp_path / "venv", symlinks=True)
+    subprocess.run(
+        [*pip, "--python", tmp_path / "venv/bin/python", "install", *offline, *tmp_path.glob("*.whl")], check=True
+    )
+    # Lends this environment's dependencies, but not its editable conv-attn.
+    [packages] = tmp_path.glob("venv/lib/*/site-packages")
+    (packages / "sentry.py").write_text(SENTRY)
+    (packages / "lent.pth").write_text(f"{sysconfig.get_path('purelib')}\nimport sentry\n")
+
+    elsewhere, home, outside = tmp_path / "elsewhere", tmp_path / "home", tmp_path / "outside.log"
+    elsewhere.mkdir()
+    home.mkdir()
+    for name in ("jobs", "pipelines", "conv_attn"):
+        (elsewhere / f"{name}.py").write_text("raise SystemExit('imported a file of the user')")
+    # The product must set up its own local Ray. The `classifier` fixture has put the base model in the cache.
+    environment = {
+        name: value for name, value in os.environ.items() if name not in LOCAL_ONLY and not name.startswith("RAY_")
+    }
+    environment |= {"HOME": str(home), "SENTRY_LOG": str(outside), "HF_HUB_OFFLINE": "1"}
+
+    alarm = "import sys; sys.audit('socket.getaddrinfo', 'pretend.invalid', 80)"
+    subprocess.run([tmp_path / "venv/bin/python", "-c", alarm], env=environment, capture_output=True)
+    smaller = [
+        "train.epochs=1",
+        "train.samples=8",
+        "scan.replicas=1",
+        f"attention.model={decoder}",
+        "attention.replicas=1",
+    ]
+    demo = [tmp_path / "venv/bin/conv-attn", "run", "demo", *(f"--set={setting}" for setting in smaller)]
+    result = subprocess.run(demo, cwd=elsewhere, env=environment, capture_output=True, text=True)
+
+    assert result.returncode == 0, result.stderr
+    assert outside.read_text().split() == ["pretend.invalid"]
+    assert not (home / ".ray").exists()
+    assert "core_worker" not in result.stderr
+    page = elsewhere / "runs/demo/report/index.html"
+    assert f"Report: {page}" in result.stdout
+    for text in (result.stdout, page.read_text()):
+        assert all(words in text for words in ("model-written", "not a finding", "Prevalence", "Each domain minus web"))

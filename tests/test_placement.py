@@ -1,0 +1,47 @@
+import pytest
+
+from conv_attn import UserError
+from conv_attn.settings import Resources
+from pipelines.placement import Node, Placement, cluster_nodes, place
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "units", "expected"),
+    [
+        ([Node(2)], {}, 99, Placement(2, cores=1)),
+        ([Node(2)], {"replicas": 1}, 99, Placement(1, cores=2)),
+        ([Node(64)], {}, 4, Placement(4, cores=16)),
+        ([Node(16, memory=25)], {}, 99, Placement(2, cores=8)),
+        ([Node(4, memory=1)], {}, 99, Placement(1, cores=4)),
+        ([Node(0), Node(3), Node(3)], {"replicas": 3}, 99, Placement(3, cores=1)),
+        ([Node(8), Node(8, gpus=4)], {}, 99, Placement(4, cores=0)),
+        ([Node(8, gpus=4)], {"gpus": 2}, 99, Placement(2, cores=0)),
+        ([Node(2, gpus=4)], {"gpus": 0}, 99, Placement(2, cores=1)),
+    ],
+)
+def test_replicas_are_sized_to_the_cluster(nodes, asked, units, expected):
+    assert place("attention", Resources(**asked), nodes, units, replica_bytes=10) == expected
+
+
+@pytest.mark.parametrize(
+    ("nodes", "asked", "message"),
+    [
+        ([Node(2)], {"replicas": 3}, "3 replicas, and the cluster can give 2"),
+        ([Node(9, gpus=1)], {"replicas": 2}, "2 replicas, and the cluster can give 1, one for each GPU"),
+        ([Node(2)], {"gpus": 1}, "1 GPU, and the cluster can give 0"),
+        ([Node(0)], {}, "needs a CPU"),
+    ],
+)
+def test_what_can_never_be_given_is_refused(nodes, asked, message):
+    with pytest.raises(UserError, match=message):
+        place("attention", Resources(**asked), nodes, 1, replica_bytes=10)
+
+
+def test_nodes_that_an_autoscaler_could_add_count(cluster, monkeypatch):
+    import ray
+    from ray.core.generated.autoscaler_pb2 import ClusterConfig
+
+    assert sorted(node.cpus for node in cluster_nodes()) == [0, 1, 1]
+    config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 4, "GPU": 1}, "max_count": 2}])
+    monkeypatch.setattr(ray._private.state.state, "get_cluster_config", lambda: config)
+    assert cluster_nodes() == [Node(4, gpus=1)] * 2

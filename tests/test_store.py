@@ -1,0 +1,86 @@
+import pyarrow as pa
+import pytest
+from pyarrow import fs
+
+from conv_attn import UserError
+from conv_attn.errors import LostWorkError
+from conv_attn.store.attention import Unit, pending_units
+from conv_attn.store.folder import Folder
+from conv_attn.store.run import RunFolder
+
+TABLE = pa.table({"x": range(1000)})
+
+
+def record(inputs=None, **settings):
+    return {
+        "settings": {"samples": 10, "seed": 0, "replicas": 1} | settings,
+        "inputs": inputs or {"domains": {"web": "a"}},
+    }
+
+
+@pytest.fixture
+def run(tmp_path):
+    run = RunFolder.for_writing(str(tmp_path))
+    run.begin("attention", record())
+    run.write_table(Unit("web", 0, 8).name, TABLE)
+    return run
+
+
+@pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError("disk full")])
+def test_a_write_that_stops_before_its_commit_leaves_the_old_state(tmp_path, failure):
+    class Failing(fs.LocalFileSystem):
+        def move(self, source, target):
+            raise failure
+
+    folder = Folder(str(tmp_path))
+    folder.write_table("units/old.parquet", TABLE, {"rows": 1000})
+    for name in ("old", "new"):
+        with pytest.raises((KeyboardInterrupt, LostWorkError)):
+            Folder(str(tmp_path), Failing()).write_table(f"units/{name}.parquet", TABLE.slice(0, 1), {"rows": 1})
+    assert folder.names("units") == ["old.parquet"]
+    assert (folder.read_table("units/old.parquet"), folder.read_footer("units/old.parquet")) == (TABLE, {"rows": 1000})
+
+
+def test_a_flipped_bit_in_a_unit_is_noticed(tmp_path):
+    folder = Folder(str(tmp_path))
+    folder.write_table("unit.parquet", TABLE)
+    content = bytearray(folder.read("unit.parquet"))
+    content[500] ^= 1
+    folder.write("unit.parquet", bytes(content))
+    with pytest.raises(UserError, match=r"unit\.parquet is damaged"):
+        folder.read_table("unit.parquet")
+
+
+@pytest.mark.parametrize(
+    ("changed", "message"),
+    [
+        (record(seed=1), "seed was 0, now 1"),
+        (record(samples=9), "samples was 10, now 9"),
+        (record({"domains": {"web": "b"}}), 'domains.web was "a", now "b"'),
+        (record({"domains": {"code": "a"}}), "domains.web is gone; domains.code is new"),
+    ],
+)
+def test_a_change_is_refused_by_name(run, changed, message):
+    run.check("attention", record(samples=11, replicas=2), may_grow="samples")
+    with pytest.raises(UserError, match=message):
+        run.check("attention", changed, may_grow="samples")
+
+
+def test_a_stage_without_units_takes_new_settings(tmp_path):
+    run = RunFolder.for_writing(str(tmp_path))
+    run.begin("attention", record())
+    run.check("attention", record(seed=1))
+    run.begin("attention", record(seed=1))
+    assert run.stages()["attention"]["settings"]["seed"] == 1
+
+
+def test_a_newer_format_is_refused(run):
+    run.write_json("run.json", {"format_version": 99})
+    with pytest.raises(UserError, match="format 99"):
+        run.stages()
+
+
+def test_pending_units_fill_the_gaps_on_a_fixed_grid(run):
+    run.write_table(Unit("web", 16, 19).name, TABLE)
+    assert [(unit.start, unit.stop) for unit in pending_units(run, "web", 27)] == [(8, 16), (19, 24), (24, 27)]
+    assert pending_units(run, "Web", 3) == [Unit("Web", 0, 3)]
