@@ -29,7 +29,7 @@ def local_path(location: str) -> Path:
         raise UserError("A path is empty. Give a file or a folder.")
     if re.match(r"[a-z0-9]+://|(hf|preset):", location):
         raise UserError(f"'{location}' is not a local path, and only those are supported. Use a mounted file system.")
-    return Path(os.path.abspath(Path(location).expanduser()))  # noqa: PTH100 (resolve() would lose a link's name)
+    return Path(os.path.abspath(os.path.expanduser(location)))  # noqa: PTH100 (resolve() would lose a link's name)
 
 
 def list_files(source: str, wanted: Callable[[Path], bool], kind: str) -> list[SourceFile]:
@@ -38,16 +38,10 @@ def list_files(source: str, wanted: Callable[[Path], bool], kind: str) -> list[S
     A file is taken if the source names it or a glob spells out its ending. In a folder, `wanted` chooses, and the log
     says what was passed over. `kind` describes the wanted files for messages.
     """
-    path = local_path(source)
-    if path.is_file():
-        return [SourceFile(path, _printable(path.name), path)]
-    if path.is_dir():
-        root, found, chosen = path, list(_walk(path)), False
-    elif glob.has_magic(source):
-        root, found = _expand(source)
-        chosen = bool(re.search(r"\.\w+$", path.name))
-    else:
-        raise UserError(f"'{source}' does not exist. Check the path; a relative one starts at {Path.cwd()}.")
+    root, found = find_files(source)
+    if found == [root]:
+        return [SourceFile(root, _printable(root.name), root)]
+    chosen = root != local_path(source) and bool(re.search(r"\.\w+$", source))
 
     files, passed_over = [], []
     for file in sorted(set(found)):
@@ -67,8 +61,14 @@ def list_files(source: str, wanted: Callable[[Path], bool], kind: str) -> list[S
     return files
 
 
-def _expand(source: str) -> tuple[Path, list[Path]]:
-    pattern = Path(source).expanduser()
+def find_files(source: str) -> tuple[Path, list[Path]]:
+    """The source's root, and all of its files."""
+    path = local_path(source)
+    if os.path.exists(path):  # noqa: PTH110 (Path.exists raises on an impossible name)
+        return path, list(_walk(path)) if path.is_dir() else [path]
+    if not glob.has_magic(source):
+        raise UserError(f"'{source}' does not exist. Check the path; a relative one starts at {Path.cwd()}.")
+    pattern = Path(os.path.expanduser(source))
     root = next(parent for parent in pattern.parents if not glob.has_magic(str(parent)))
     matches = [local_path(match) for match in glob.glob(str(pattern), recursive=True)]  # noqa: PTH207 (absolute patterns)
     return local_path(str(root)), [file for path in matches for file in (_walk(path) if path.is_dir() else [path])]
@@ -82,6 +82,9 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         entries = list(folder.iterdir())
     except OSError as error:
         raise UserError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
+    if above and (folder / "run.json").exists() and any(entry.name in ("attention", "crawl") for entry in entries):
+        log.info("Passing over %s, which is a run folder.", folder)
+        return
     for entry in entries:
         if not entry.name.startswith((".", "~$")) and entry.name != "__pycache__":
             yield from _walk(entry, (*above, folder.resolve())) if entry.is_dir() else [entry]

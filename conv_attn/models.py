@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+import os
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -40,6 +41,11 @@ class Checkpoint:
         with _loading(self.name):
             return loader.from_pretrained(self.name, revision=revision, trust_remote_code=False, **options)
 
+    def refuse_missing(self, weights: Collection[str]) -> None:
+        """transformers would leave such weights random, and only warn."""
+        if weights:
+            raise UserError(f"The checkpoint '{self.name}' lacks weights, such as {min(weights)}. Give a complete one.")
+
     def config(self) -> PreTrainedConfig:
         from transformers import AutoConfig
 
@@ -58,7 +64,7 @@ class Checkpoint:
 
 def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     """Pins a folder or a Hub name without downloading any weights."""
-    folder = Path(name).expanduser()
+    folder = Path(os.path.expanduser(name))
     if (folder / "config.json").is_file():
         if revision:
             raise UserError(f"'{name}' is a folder, which has no revisions. Leave revision out.")
@@ -121,9 +127,5 @@ def load_decoder(checkpoint: Checkpoint, device: str = "cpu", dtype: str = "floa
     from transformers import AutoModelForCausalLM
 
     model, loading = checkpoint.load(AutoModelForCausalLM, dtype=dtype, output_loading_info=True)
-    if missing := sorted(loading["missing_keys"]):
-        raise UserError(
-            f"The checkpoint '{checkpoint.name}' lacks weights, such as {missing[0]}, which would be left random. "
-            "Give a complete causal language model."
-        )
+    checkpoint.refuse_missing(loading["missing_keys"])
     return model.to(device).eval()

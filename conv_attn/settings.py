@@ -90,6 +90,8 @@ class TrainSettings:
     """Sources of authentic conversation."""
     negative: tuple[str, ...]
     """Sources of everything else: web pages, and look-alikes such as plays."""
+    text_column: str = "text"
+    """The field that holds a document's text, in JSONL and Parquet."""
     base_model: str = "google-bert/bert-base-uncased"
     """A BERT-family encoder's name on the Hugging Face Hub, or its folder."""
     out: str | None = None

@@ -124,6 +124,7 @@ def train(
     negative: Annotated[list[str], Option(metavar="SOURCE", help="Web text and look-alikes. Repeats.")],
     out: Annotated[str, Option(metavar="CLASSIFIER", help="The folder to write.")],
     base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
+    text_column: TextColumn = Train.text_column,
     samples: Annotated[int, Option(help="The most documents to draw from each class.")] = Train.samples,
     window_words: Annotated[int, Option(help="The most words judged at a time.")] = Train.window_words,
     epochs: int = Train.epochs,

@@ -11,7 +11,7 @@ from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.crawl.shards import is_shard, list_shards
 from conv_attn.crawl.stream import DamagedShardError
 from conv_attn.errors import UserError
-from conv_attn.files import local_path
+from conv_attn.files import find_files
 from conv_attn.settings import Domain, Markup, Speakers
 from conv_attn.store.folder import Folder
 from jobs.sample import expand_sources
@@ -25,8 +25,7 @@ SHOWN_DOCUMENTS, SHOWN_CHARACTERS = 3, 600
 def preview(source: str, *, as_json: bool, speakers: Speakers, markup: Markup, text_column: str, language: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sources = expand_sources([source], Folder(scratch))
-        path = local_path(sources[0])
-        if is_shard(path) or any(map(is_shard, path.glob("*"))):
+        if any(map(is_shard, find_files(sources[0])[1])):
             texts = _pages(sources, language)
         else:
             texts = _documents(Corpus(Domain(sources=sources, text_column=text_column)), speakers, markup)

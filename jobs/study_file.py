@@ -13,6 +13,7 @@ from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
 from conv_attn.errors import UserError, first_line
+from conv_attn.files import local_path
 from conv_attn.settings import Study
 
 BUILT_IN = files("jobs") / "studies"
@@ -26,7 +27,7 @@ def built_in_studies() -> dict[str, str]:
 
 def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ()) -> Study:
     """From a file or a built-in study, with `--out` and each `--set KEY=VALUE` applied."""
-    path, built_in = Path(name).expanduser(), built_in_studies()
+    path, built_in = local_path(name), built_in_studies()
     if name in built_in:
         data = _parse(built_in[name], name)
     elif path.is_file():
@@ -91,7 +92,10 @@ def _spell_out(data: dict[str, Any]) -> None:
         if attention.setdefault("model", models[0]) != models[0]:
             raise UserError("attention has both `model` and `models`. Keep one.")
     domains = _table(attention.get("domains"))
-    domains.update({name: {"sources": domain} for name, domain in domains.items() if not isinstance(domain, dict)})
+    # YAML reads a name such as 2024-01-01 as a date.
+    domains = {str(name): one if isinstance(one, dict) else {"sources": one} for name, one in domains.items()}
+    if domains:
+        attention["domains"] = domains
     lists = [(train, "positive"), (train, "negative"), (scan, "sources"), (attention, "baseline")]
     for table, key in lists + [(domain, "sources") for domain in domains.values()]:
         if isinstance(table.get(key), str):

@@ -66,7 +66,7 @@ class AttentionStage:
             },
             "notices": notices,
         }
-        self.folder.check("attention", self.record, may_grow="samples")
+        self._check_resumable()
         self.config = self.checkpoint.config()
         if (limit := models.context_length(self.config)) and settings.tokens > limit:
             raise UserError(
@@ -79,6 +79,11 @@ class AttentionStage:
 
         tokenizer = self.checkpoint.tokenizer()
         self.samples = {name: sample_windows(name, corpus, tokenizer, settings) for name, corpus in corpora.items()}
+        if settings.speakers != "keep" and not any(corpus.has_transcripts for corpus in corpora.values()):
+            raise UserError(
+                f"--speakers {settings.speakers} would change nothing: it applies to records with `turns`, and no "
+                "domain has any. Give the transcripts in that form, or leave the option out."
+            )
         self.pending = [
             unit for name, sample in self.samples.items() for unit in store.pending_units(run, name, len(sample.items))
         ]
@@ -86,11 +91,16 @@ class AttentionStage:
         logits = 3 * settings.tokens * self.config.get_text_config().vocab_size * settings.loss
         self.replica_bytes = 4 * (1.5 * models.count_parameters(self.checkpoint) + logits) + 1e9
 
+    def _check_resumable(self) -> None:
+        units = (unit for name in self.settings.domains for unit in store.committed_units(self.folder, name))
+        covered = all(unit.stop <= self.settings.samples for unit in units)
+        self.folder.check("attention", self.record, free="samples" if covered else None)
+
     def place(self, nodes: Sequence[Node]) -> None:
         self.placement = place("attention", self.settings, nodes, len(self.pending), self.replica_bytes)
         self.dtype = models.choose_dtype(self.settings.dtype, self.config, gpu=self.placement.device == "cuda")
         self.record["inputs"]["precision"] = self.dtype
-        self.folder.check("attention", self.record, may_grow="samples")
+        self._check_resumable()
 
     def run(self) -> None:
         self.folder.begin("attention", self.record)

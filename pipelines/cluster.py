@@ -33,7 +33,7 @@ def check_outlives_job(out: str) -> None:
     """Ray Jobs runs the command in a copy of the working folder, which it later deletes."""
     if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
         return
-    if not Path(out).expanduser().is_absolute() or "working_dir_files" in local_path(out).parts:
+    if not Path(os.path.expanduser(out)).is_absolute() or "working_dir_files" in local_path(out).parts:
         raise UserError(
             f"Under `ray job submit`, '{out}' would be written to a temporary folder and lost. "
             "Give --out an absolute path on a file system that all nodes share."

@@ -16,7 +16,7 @@ from conv_attn.classifier.screen import Screen
 from conv_attn.crawl.extract import check_language
 from conv_attn.crawl.ledger import build_ledger
 from conv_attn.crawl.scan import score_shard, screen_shard
-from conv_attn.crawl.shards import Shard, list_shards
+from conv_attn.crawl.shards import Shard, list_shards, warc_wet_twins
 from conv_attn.crawl.stream import DamagedShardError
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.hashing import digest
@@ -101,11 +101,16 @@ class ScanStage:
                 settings.shards,
             )
         listing = {"count": len(listed), "names": digest(*sorted(shard.name for shard in listed))}
+        if twins := warc_wet_twins(self.shards):
+            twice = f"A WARC shard and its WET hold the same pages, which are counted twice: {twins[0]}"
+            notices = [*notices, f"{twice}{f' and {len(twins) - 1} more' * (len(twins) > 1)}. Scan only one kind."]
+            log.warning(notices[-1])
         self.record: dict[str, Any] = {"settings": asdict(settings), "inputs": {"listing": listing}, "notices": notices}
-        run.check("scan", self.record, may_grow="shards")
-        store.check_shards_unchanged(run, self.shards)
         done = set(store.committed_shards(run, self.shards))
         self.pending = [shard for shard in self.shards if shard not in done]
+        self.free = "shards" if len(done) == store.count_units(run) else None
+        run.check("scan", self.record, free=self.free)
+        store.check_shards_unchanged(run, self.shards)
         self.failed: dict[str, str] = {}
 
     def use_classifier(self, location: str) -> None:
@@ -115,7 +120,7 @@ class ScanStage:
         self.record["inputs"]["classifier"] = self.classifier.checkpoint().revision
         self.record["classifier"] = {name: card[name] for name in ("settings", "inputs", "held_out")}
         self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
-        self.folder.check("scan", self.record, may_grow="shards")
+        self.folder.check("scan", self.record, free=self.free)
 
     def place(self, nodes: Sequence[Node]) -> None:
         if not any(node.cpus for node in nodes):
@@ -165,4 +170,5 @@ class ScanStage:
         counts = [store.shard_counts(self.folder, shard) for shard in done]
         duplicates = store.count_duplicates(self.folder, done)
         self.folder.write_json(store.LEDGER, build_ledger(counts, self.failed, self.listed, duplicates))
-        self.folder.write_json(store.PREVALENCE, {"counted": counted_estimate(counts, self.settings.random_share)})
+        counted = counted_estimate(counts, self.settings.random_share, len(self.failed))
+        self.folder.write_json(store.PREVALENCE, {"counted": counted})

@@ -29,8 +29,15 @@ class TrainStage:
         """Checks all that can be checked without Ray, and draws the examples. Writes nothing."""
         self.settings = settings
         self.folder = ClassifierFolder.for_writing(out)
-        positive, negative = Corpus(Domain(sources=settings.positive)), Corpus(Domain(sources=settings.negative))
-        self.base = find_checkpoint(settings.base_model)
+        self.pending = not self.folder.exists(CARD)
+        positive, negative = (
+            Corpus(Domain(sources=sources, text_column=settings.text_column))
+            for sources in (settings.positive, settings.negative)
+        )
+        # A finished classifier stays valid when its base model gets a new commit on the Hub.
+        earlier = {} if self.pending else self.folder.card()["inputs"]["base_model"]
+        same_name = earlier.get("name") == settings.base_model
+        self.base = Checkpoint(**earlier) if same_name else find_checkpoint(settings.base_model)
         self.card: dict[str, Any] = {
             "settings": asdict(settings),
             "inputs": {
@@ -41,7 +48,6 @@ class TrainStage:
             "notices": notices,
             "versions": [package_versions()],
         }
-        self.pending = not self.folder.exists(CARD)
         if self.pending:
             from conv_attn.classifier.bert import check_base_model
 
@@ -71,4 +77,5 @@ class TrainStage:
         log.info("train: measuring the classifier on the held-out documents.")
         trained = ray.get(next(stream))
         results = {"documents": self.examples.counts, "held_out": trained.held_out}
+        self.card["notices"] = self.card["notices"] + trained.notices
         self.folder.save(trained.screen, trained.model_files, self.card | results)

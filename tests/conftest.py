@@ -106,8 +106,5 @@ def decoder(tmp_path_factory):
 def classifier(cluster, tmp_path_factory):
     """MiniLM, trained by the command on the built-in sample."""
     folder = tmp_path_factory.mktemp("trained") / "classifier"
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setenv("RAY_ADDRESS", cluster.address)
-        main([*helpers.TRAIN, "--out", str(folder)])
-    assert stop.value.code == 0
+    helpers.run_on(cluster, [*helpers.TRAIN, "--out", str(folder)])
     return folder

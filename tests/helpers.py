@@ -6,6 +6,9 @@ import socket
 from pathlib import Path
 
 import pyarrow.parquet as pq
+import pytest
+
+from jobs.cli import main
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "jobs" / "sample"
@@ -14,6 +17,14 @@ TRAIN = [
     *("train", "--positive", "sample:conversation", "--negative", "sample:web", "--base-model", MINILM),
     *("--window-words", "60", "--samples", "48", "--epochs", "2", "--batch-size", "8", "--learning-rate", "2e-4"),
 ]
+
+
+def run_on(cluster, arguments):
+    """For fixtures that outlive one test, and so cannot use `cli`."""
+    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
+        patch.setenv("RAY_ADDRESS", cluster.address)
+        main(arguments)
+    assert stop.value.code == 0
 
 
 def free_port():

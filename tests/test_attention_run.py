@@ -11,7 +11,7 @@ from benchmarks.accuracy import exact_metrics, full_scores
 from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.models import find_checkpoint, load_decoder
 from conv_attn.report.figures import grids
-from jobs.cli import main
+from conv_attn.store.run import RunFolder
 from tests import helpers
 from tests.helpers import footer, read_json, read_jsonl, stamps, write_texts
 
@@ -37,10 +37,7 @@ def command(decoder, sources, out, *options):
 @pytest.fixture(scope="module")
 def finished(cluster, decoder, sources, tmp_path_factory):
     out = tmp_path_factory.mktemp("finished")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setenv("RAY_ADDRESS", cluster.address)
-        main(command(decoder, sources, out, "--replicas", 2))
-    assert stop.value.code == 0
+    helpers.run_on(cluster, command(decoder, sources, out, "--replicas", 2))
     return out
 
 
@@ -117,6 +114,10 @@ jobs.cli.main({arguments!r})
 def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, decoder, sources, tmp_path):
     run, moved, model = (shutil.copytree(folder, tmp_path / folder.name) for folder in (finished, sources, decoder))
     before = stamps(run / "attention" / "units")
+    # As an extension leaves it that is stopped before its first unit.
+    folder = RunFolder.open(str(run))
+    stage = folder.stages()["attention"]
+    folder.begin("attention", stage | {"settings": stage["settings"] | {"samples": 4000}})
     assert cli(*command(model, moved, run)).code == 0
     cli(*command(model, moved, run, "--seed", 3)).refused("seed was 0, now 3")
     cli(*command(model, moved, run, "--samples", 19)).refused("samples was 20, now 19")

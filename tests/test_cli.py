@@ -11,6 +11,7 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from conv_attn import UserError
+from conv_attn.classifier.bert import Bert
 from conv_attn.models import find_checkpoint, load_decoder
 from conv_attn.settings import Domain
 from jobs.study_file import load_study
@@ -39,6 +40,8 @@ def workplace(tmp_path, monkeypatch, decoder):
         ("--domain talk", ["NAME=SOURCE"]),
         ("--tokens 200", ["5 too short", "--length natural"]),
         ("--tokens 257", ["257", "256 or fewer"]),
+        ("--domain talk=~nobody-at-all/calls", ["does not exist"]),
+        ("--speakers drop", ["would change nothing"]),
         ("--samples 0", ["samples must be at least 1"]),
         ("--baseline code", ["'code' is not a domain"]),
         ("--text-column body", ["neither 'body' nor 'turns'"]),
@@ -57,6 +60,7 @@ def test_attention_mistakes(cli, tmp_path, options, words):
     ("command", "words"),
     [
         ("scan missing.warc --classifier model --out run", ["missing.warc"]),
+        ("scan a.warc web.jsonl --classifier model --out run", ["web.jsonl is not a shard"]),
         ("scan a.warc --classifier model --out run", ["not a classifier"]),
         ("scan a.warc --classifier model --language english --out run", ["'english' is unknown"]),
         ("train --positive web.jsonl --negative web.jsonl --base-model model --out run", ["no padding token"]),
@@ -145,6 +149,11 @@ def test_a_checkpoint_with_parts_missing_is_refused(tmp_path, decoder):
     helpers.tiny_decoder("llama").model.save_pretrained(tmp_path / "headless")
     with pytest.raises(UserError, match=r"lacks weights, such as lm_head"):
         load_decoder(find_checkpoint("headless"))
+    encoder = helpers.tiny_decoder("bert", intermediate_size=48)
+    encoder.config.num_hidden_layers = 3
+    encoder.save_pretrained(tmp_path / "shallow")
+    with pytest.raises(UserError, match=r"lacks weights, such as bert\.encoder\.layer\.2"):
+        Bert.load(find_checkpoint("shallow"), "cpu")
     helpers.tiny_decoder("gpt2").save_pretrained(tmp_path / "untokenized")
     with pytest.raises(UserError, match="untokenized"):
         find_checkpoint("untokenized").tokenizer()
@@ -186,6 +195,15 @@ def test_preview(cli, tmp_path):
     assert "1 empty" in result.err
     assert "A: Hi \\x1b[2J" in cli("preview", "a.jsonl").out
     assert len(cli("preview", "sample:crawl", "--json").out.splitlines()) == 17
+
+
+def test_a_run_folder_inside_a_source_is_no_input(cli, tmp_path):
+    write_texts(tmp_path / "texts" / "a.jsonl", 2)
+    write_texts(tmp_path / "texts" / "run" / "attention" / "b.jsonl", 3)
+    (tmp_path / "texts" / "run" / "run.json").touch()
+    result = cli("preview", "texts", "--json")
+    assert len(result.out.splitlines()) == 2
+    assert "is a run folder" in result.err
 
 
 def test_the_command_imports_neither_ray_nor_torch_until_it_needs_them():

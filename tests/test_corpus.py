@@ -113,7 +113,9 @@ def test_speakers_and_markup():
         ("<UNSURE>Oh</UNSURE> <UNIN/> well <inaudible>.", "Oh well."),
         ("So (.) erm (clears throat) [singing] (   ) yes [inaudible 00:01:02]", "So erm yes"),
         ("{vocalsound} .", ""),
-        ("{gap} , well , ((door knock)) , no . {gap} .", "well, no."),
+        ("Mm - hmm .", "Mm-hmm."),
+        ("Well - no (out of sight), (my background is in music) (3.5) ((I think so)).", None),
+        ("{gap} , well , ((dog barks)) , no . {gap} .", "well, no."),
         ("Call (555) 0100 (the front desk), [NAME], if a < b or f() > .5 ...", None),
     ],
 )
@@ -125,7 +127,7 @@ def test_no_mark_survives_in_the_real_corpora(data):
     documents = list(corpus(data / "conversation" / "*" / "conversations.jsonl.gz").documents())
     text = "\n".join(document.text() for document in documents)
     assert len(documents) == 1046
-    assert [mark for mark in ("{", "<", "(laugh)", "[singing]", "((", " L_C_D_ ", "a , ", "  ") if mark in text] == []
+    assert [mark for mark in ("{", "<", "(laugh)", "[singing]", " L_C_D_ ", "a , ", "  ") if mark in text] == []
 
 
 def test_a_window_is_one_bos_and_then_text(decoder):

@@ -91,4 +91,7 @@ def test_the_wheel_runs_the_demo_from_any_folder_and_contacts_nothing(decoder, c
     page = elsewhere / "runs/demo/report/index.html"
     assert f"Report: {page}" in result.stdout
     for text in (result.stdout, page.read_text()):
-        assert all(words in text for words in ("model-written", "not a finding", "Prevalence", "Each domain minus web"))
+        assert all(
+            words in text
+            for words in ("model-written", "not a finding", "learnt little", "Prevalence", "Each domain minus web")
+        )

@@ -68,6 +68,16 @@ def test_every_record_is_a_page_or_a_named_drop(read, monkeypatch):
     assert dropped == dict.fromkeys(once, 1) | {"too_large": 2}
 
 
+def test_english_in_capitals_is_english(read):
+    assert len(read(http_response("captions", ENGLISH.upper().encode()), "en")[0]) == 1
+
+
+def test_a_record_that_swallows_later_ones_is_damage(read):
+    greedy = RECORDS[1].replace(b"Content-Length: ", b"Content-Length: 99")
+    with pytest.raises(DamagedShardError, match="record 2"):
+        read(compress([RECORDS[0], greedy, *RECORDS[2:]]))
+
+
 def test_an_offset_leads_to_its_record_or_is_missing(read):
     content = compress(RECORDS)
     assert [gzip.decompress(content[page.offset :]) for page in read(content)[0]] == [

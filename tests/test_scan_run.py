@@ -9,9 +9,8 @@ from conv_attn.crawl.scan import screen_shard
 from conv_attn.crawl.shards import list_shards
 from conv_attn.settings import ScanSettings
 from conv_attn.store.classifier import ClassifierFolder
-from jobs.cli import main
 from jobs.sample.crawl import SITE, build_shards, compress, warc_record
-from tests.helpers import SAMPLE, read_json, read_jsonl, stamps
+from tests.helpers import SAMPLE, read_json, read_jsonl, run_on, stamps
 
 PAGES = read_jsonl(SAMPLE / "pages.jsonl")
 
@@ -37,10 +36,7 @@ def command(crawl, classifier, out, *options):
 @pytest.fixture(scope="module")
 def finished(cluster, crawl, classifier, tmp_path_factory):
     out = tmp_path_factory.mktemp("scanned")
-    with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
-        patch.setenv("RAY_ADDRESS", cluster.address)
-        main(command(crawl, classifier, out, "--replicas", 2))
-    assert stop.value.code == 0
+    run_on(cluster, command(crawl, classifier, out, "--replicas", 2))
     return out
 
 
@@ -74,6 +70,7 @@ def test_the_report_has_the_table_and_inherits_the_classifiers_notice(finished):
     page = (finished / "report" / "index.html").read_text()
     assert f"{summaries(finished)[1]['value']:.1%}" in page
     assert "model-written" in page
+    assert "learnt little" not in page
 
 
 def test_a_rerun_adds_a_replaced_shard_and_further_shards(cli, finished, crawl, classifier, tmp_path):
@@ -85,6 +82,7 @@ def test_a_rerun_adds_a_replaced_shard_and_further_shards(cli, finished, crawl, 
     ledger, counted = summaries(run)
     assert [failure["shard"] for failure in ledger["shards"]["failed"]] == [damaged]
     assert counted["pages"] == ledger["pages"] == sum(page["shard"] in whole for page in pages_of(finished))
+    assert "leaves out 1 of the shards" in counted["warnings"][0]
     assert damaged in (run / "report" / "index.html").read_text()
 
     before = stamps(run / "crawl" / "pages")
@@ -133,4 +131,5 @@ def test_the_real_crawl_adds_up(cli, cluster, classifier, data, tmp_path):
     ledger, _ = summaries(tmp_path)
     assert ledger["records"] == 753 == ledger["pages"] + sum(ledger["dropped"].values())
     assert 0 < ledger["pages"] == len(pages_of(tmp_path))
+    assert "counted twice: CC-MAIN-2024-22" in (tmp_path / "report" / "index.html").read_text()
     assert ledger["shards"]["with_incomplete_record"] == ["CC-MAIN-2018-17-excerpt.warc.gz"]

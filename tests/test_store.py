@@ -61,9 +61,9 @@ def test_a_flipped_bit_in_a_unit_is_noticed(tmp_path):
     ],
 )
 def test_a_change_is_refused_by_name(run, changed, message):
-    run.check("attention", record(samples=11, replicas=2), may_grow="samples")
+    run.check("attention", record(samples=11, replicas=2), free="samples")
     with pytest.raises(UserError, match=message):
-        run.check("attention", changed, may_grow="samples")
+        run.check("attention", changed)
 
 
 def test_a_stage_without_units_takes_new_settings(tmp_path):

@@ -42,13 +42,17 @@ class Bert:
     @classmethod
     def load(cls, checkpoint: Checkpoint, device: str) -> Bert:
         """A base model gets a new, random head."""
-        model = checkpoint.load(
+        model, loading = checkpoint.load(
             AutoModelForSequenceClassification,
             dtype="float32",
             id2label=LABELS,
             label2id={name: index for index, name in LABELS.items()},
             ignore_mismatched_sizes=True,
+            output_loading_info=True,
         )
+        unloaded = [*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])]
+        encoder = f"{model.base_model_prefix}."
+        checkpoint.refuse_missing([name for name in unloaded if name.startswith(encoder) and ".pooler." not in name])
         tokenizer = checkpoint.tokenizer()
         tokenizer.model_max_length = min(MAX_TOKENS, context_length(model.config) or MAX_TOKENS)
         return cls(model.to(device).eval(), tokenizer)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import torch
+from numpy.typing import NDArray
 
 from conv_attn.classifier.bert import Bert, training_steps
 from conv_attn.classifier.examples import Example, Examples, bert_windows, screen_windows
@@ -16,6 +17,8 @@ from conv_attn.classifier.screen import Screen, fit_screen
 from conv_attn.models import Checkpoint
 from conv_attn.settings import TrainSettings
 
+MIN_SEPARATION = 0.4
+
 
 @dataclass(frozen=True)
 class Trained:
@@ -23,6 +26,7 @@ class Trained:
     model_files: dict[str, bytes]
     """As transformers saves the model and its tokenizer."""
     held_out: dict[str, Any]
+    notices: list[str]
 
 
 def train_classifier(
@@ -42,7 +46,7 @@ def train_classifier(
         bert.model.save_pretrained(folder)
         bert.tokenizer.save_pretrained(folder)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    yield Trained(screen, files, _evaluate(screen, bert, examples.held_out))
+    yield Trained(screen, files, *_evaluate(screen, bert, examples.held_out))
 
 
 def _threshold(screen: Screen, held_out: list[Example], share: float) -> float:
@@ -51,8 +55,8 @@ def _threshold(screen: Screen, held_out: list[Example], share: float) -> float:
     return min(0.5, float(np.quantile(best, 1 - share)))
 
 
-def _evaluate(screen: Screen, bert: Bert, held_out: list[Example]) -> dict[str, Any]:
-    """By class and source: the documents, how many pass the screen, and how many BERT scores at 0.5 or more."""
+def _evaluate(screen: Screen, bert: Bert, held_out: list[Example]) -> tuple[dict[str, Any], list[str]]:
+    """By class and source, the documents that pass the screen and that BERT scores at 0.5 or more; and any caution."""
     passed, windows, words = [], [], []
     for example in held_out:
         example_words = example.text.split()
@@ -61,11 +65,23 @@ def _evaluate(screen: Screen, bert: Bert, held_out: list[Example]) -> dict[str, 
         windows.append(best_windows(example_words, screen_scores, screen.window_words))
         words.append(len(example_words))
 
+    scores = score_pages(bert, windows, words)
     result: dict[str, Any] = {"positive": {}, "negative": {}}
-    for example, passes, score in zip(held_out, passed, score_pages(bert, windows, words), strict=True):
+    for example, passes, score in zip(held_out, passed, scores, strict=True):
         sources = result["positive" if example.conversation else "negative"]
         counts = sources.setdefault(example.source, {"documents": 0, "pass_screen": 0, "called_conversation": 0})
         counts["documents"] += 1
         counts["pass_screen"] += int(passes)
         counts["called_conversation"] += int(score >= 0.5)
-    return result
+    return result, _cautions(np.array(scores), np.array([example.conversation for example in held_out]))
+
+
+def _cautions(scores: NDArray[np.float64], conversation: NDArray[np.bool_]) -> list[str]:
+    """A few steps of training leave all scores near 0.5, where the held-out counts can be right by a hair."""
+    talk, other = scores[conversation].mean(), scores[~conversation].mean()
+    if talk - other >= MIN_SEPARATION:
+        return []
+    return [
+        f"The classifier has learnt little: held-out conversations score {talk:.2f} on average and other documents "
+        f"{other:.2f}. Do not rely on its counts. Train it with more documents or more --epochs."
+    ]

@@ -72,7 +72,7 @@ def _whole_text(path: Path) -> str:
     with _open_text(path) as file:
         text = file.read()
     if not _is_text(text):
-        raise NotTextError(f"{path} is not UTF-8 text. Save it as UTF-8, or leave it out.")
+        raise NotTextError(f"{path} is not UTF-8 text, or holds NUL bytes. Save it as UTF-8, or leave it out.")
     return text
 
 

@@ -2,22 +2,28 @@
 
 import re
 
-# Round and square brackets also hold speech, "(555)", and redactions, "[NAME]", so they go only if they name an event.
+# Round and square brackets also hold speech, "(555)", and redactions, "[NAME]". So they go only if they are empty, or
+# hold a few words of which one names an event.
 _EVENT = (
-    r"(?:laugh|chuckl|giggl|cough|sneez|sniff|sigh|yawn|belch|hiccup|breath|throat|crying|cries|scream|shout|whisper|"
-    r"moan|groan|humming|whistl|singing|sings|music|piano|applau|clapping|noise|bark|chatter|silence|pause|mimic|"
-    r"inaudible|unintelligible|indiscernible|indistinct|unclear|crosstalk|overlap|simultaneous|background|phonetic|"
-    r"speaking |blowing |playing )"
+    r"(?:applau[ds]|bark|belch|blow|breath|chatter|chuckl|clap|cough|crosstalk|cry|cries|giggl|groan|hiccup|hum|"
+    r"inaudible|indiscernible|indistinct|laugh|mimic|moan|music|nois|overlap|paus|phonetic|scream|shout|sigh|silenc|"
+    r"simultaneous|sing|sneez|sniff|throat|unclear|unintelligible|whisper|whistl|yawn)(?:e|e?s|ed|[mp]?ing|ter)?"
 )
-_NOTE = rf"(?:[\s.]*|\d+\.\d|[^()\[\]]{{0,80}}?\b{_EVENT}[^()\[\]]{{0,80}})"
-_MARK = re.compile(rf"\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<!\w)(?:\(\([^()]*\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE)
+_NOTE = rf"(?:[\s.]*|0\.\d|(?:[\w:']+[ +]){{0,2}}{_EVENT}(?:[ +][\w:']+){{0,2}}|speaking \w+)"
+_MARK = re.compile(
+    rf"\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<![\w(])(?:\(\({_NOTE}\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE
+)
 _ORPHANED = re.compile(r"^[\s,.?!;:]+(?=\s)|(?<=[,.?!])\s+[,.](?=\s|$)")
 _SPELLED = re.compile(r"\b(?:[A-Z]_)+(?=s?\b)")
 _DETACHED = re.compile(r" (?=[,.?!;:]+(?: |$)|(?:'(?:s|re|ve|ll|d|m)|n't)\b)")
+_SPLIT_HYPHEN = re.compile(r"(?<=\w) - (?=\w)")
 
 
 def strip_markup(text: str) -> str:
     """`So {vocalsound} it 's an L_C_D_ (laughs) .` becomes `So it's an LCD.`; a turn of marks alone becomes empty."""
+    # A space before the final stop shows a corpus that splits hyphens too. Anywhere else, " - " is a dash.
+    if re.search(r" [.?!]\s*$", text):
+        text = _SPLIT_HYPHEN.sub("-", text)
     text, marks = _MARK.subn(" ", text)
     if marks:
         text = _ORPHANED.sub("", " ".join(text.split()) + " ") if re.search(r"\w", text) else ""

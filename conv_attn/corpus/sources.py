@@ -23,12 +23,15 @@ class Corpus:
         self.files = [file for source in domain.sources for file in list_files(source, is_document_file, kind)]
         self.skipped: Counter[str] = Counter()
         """By reason, in the latest pass over `documents`."""
+        self.has_transcripts = False
+        """Known after a pass."""
 
     def documents(self) -> Iterator[Document]:
         self.skipped.clear()
         for file in self.files:
             try:
                 for document in read_file(file, self.domain.text_column):
+                    self.has_transcripts |= not isinstance(document.content, str)
                     if document.text(speakers="drop", markup="keep").strip():
                         yield document
                     else:

@@ -28,7 +28,8 @@ def html_text(html: str) -> str:
 
 
 def detect_language(text: str) -> str:
-    return str(detect_fast(text)[0])
+    # The detector takes English in capitals, as in broadcast captions, for Chinese or Korean.
+    return str(detect_fast(text.lower())[0])
 
 
 def check_language(language: str) -> None:

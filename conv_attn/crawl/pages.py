@@ -54,7 +54,8 @@ def read_pages(path: Path, language: str, tally: Tally) -> Iterator[Page]:
 
 def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
     for record in ArchiveIterator(stream, parse_http=False, stream_detect=not (stream.gzipped or stream.plain)):
-        offset = stream.file_offset(record.stream_pos)
+        position = record.stream_pos
+        offset = stream.file_offset(position)
         tally.records += 1
         try:
             text = _text(record, _block(record))
@@ -69,10 +70,11 @@ def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
 
     if stream.damage or not tally.records:
         raise DamagedShardError(stream.damage or "it holds no record")
-    # A gzip stream that ends properly has arrived whole, even if its maker cut the last record short.
-    # Other forms cannot show that.
-    if not stream.gzipped and (INCOMPLETE in tally.dropped or (stream.plain and not stream.ended_between_records())):
-        raise DamagedShardError(f"the file is cut off inside record {tally.records}")
+    # A gzip stream that ends properly has arrived whole, even if its maker cut the last record short. That costs one
+    # record, unless its length has swallowed further members. Other forms cannot show that they are whole.
+    incomplete = INCOMPLETE in tally.dropped and (not stream.gzipped or stream.has_member_after(position))
+    if incomplete or (stream.plain and not stream.ended_between_records()):
+        raise DamagedShardError(f"the file ends inside record {tally.records}")
 
 
 def _block(record: WarcRecord) -> bytes:

@@ -57,6 +57,9 @@ class ShardStream:
     def ended_between_records(self) -> bool:
         return self._tail == b"\r\n\r\n"
 
+    def has_member_after(self, position: int) -> bool:
+        return bool(self._members) and self._members[-1][0] > position
+
     def file_offset(self, position: int) -> int | None:
         """Where in the file to start reading the record at `position`. Positions must be asked for in order."""
         if not self.gzipped:

@@ -10,7 +10,7 @@ ENOUGH_SHARDS = 30
 ASSUMPTION = f"The upper limit assumes that pages that the screen left out hold at most {HIDDEN_SHARE:.0%} of the hits."
 
 
-def counted_estimate(shards: Sequence[dict[str, Any]], random_share: float) -> dict[str, Any]:
+def counted_estimate(shards: Sequence[dict[str, Any]], random_share: float, failed: int = 0) -> dict[str, Any]:
     """From each shard's counts: `certain` pages all went to BERT, and `drawn` ones with probability `random_share`."""
     # A shard without pages says nothing about the share, and must not add a degree of freedom.
     shards = [shard for shard in shards if shard["pages"]]
@@ -18,9 +18,12 @@ def counted_estimate(shards: Sequence[dict[str, Any]], random_share: float) -> d
         sum(shard[name] for shard in shards) for name in ("pages", "certain", "certain_hits", "drawn_hits")
     )
     counts = {"pages": pages, "shards": len(shards), "hits": certain_hits + drawn_hits, "screened_out_hits": drawn_hits}
+    lost = [f"The estimate leaves out {failed} of the shards, which could not be read."] if failed else []
     if not pages:
         unknown = dict.fromkeys(("value", "ci_low", "ci_high", "ci_high_no_assumption", "assumption"))
-        return unknown | counts | {"warnings": ["No page was found, so there is no estimate. The ledger says why."]}
+        return (
+            unknown | counts | {"warnings": [*lost, "No page was found, so there is no estimate. The ledger says why."]}
+        )
 
     weight = 1 / random_share if certain < pages else 1.0
     value, low, high_no_assumption = _share(shards, weight)
@@ -33,7 +36,7 @@ def counted_estimate(shards: Sequence[dict[str, Any]], random_share: float) -> d
         "ci_high_no_assumption": high_no_assumption,
         "assumption": ASSUMPTION if assumes else None,
         **counts,
-        "warnings": _warnings(len(shards), drawn_hits, weight),
+        "warnings": lost + _warnings(len(shards), drawn_hits, weight),
     }
 
 

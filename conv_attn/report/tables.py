@@ -72,10 +72,6 @@ def prevalence_table(counted: dict[str, Any], ledger: dict[str, Any]) -> Table:
     if counted["assumption"]:
         notes.append(f"{counted['assumption']} Without that, it is {counted['ci_high_no_assumption']:{style}}.")
     shards = ledger["shards"]
-    if shards["failed"]:
-        notes.append(
-            f"Shards that could not be read, and are left out: {_some([one['shard'] for one in shards['failed']])}."
-        )
     if shards["with_incomplete_record"]:
         notes.append(
             f"Shards whose last record is incomplete, and is dropped: {_some(shards['with_incomplete_record'])}."

@@ -24,6 +24,10 @@ def committed_shards(run: RunFolder, shards: Sequence[Shard]) -> list[Shard]:
     return [shard for shard in shards if unit_name(shard) in names]
 
 
+def count_units(run: RunFolder) -> int:
+    return len(run.names(UNITS["scan"], ".parquet"))
+
+
 def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard]) -> None:
     """Only committed shards are held to their content, so that a damaged one can be replaced."""
     for shard in committed_shards(run, shards):

@@ -70,21 +70,18 @@ class RunFolder(Folder):
         check_format(self.path(MANIFEST), manifest, FORMAT_VERSION)
         return dict(manifest["stages"])
 
-    def check(self, stage: str, record: dict[str, Any], *, may_grow: str | None = None) -> None:
+    def check(self, stage: str, record: dict[str, Any], *, free: str | None = None) -> None:
         """Refuses a record, or part of one, that differs from the one under which the stage's units were made.
 
-        The setting `may_grow` is a sample's size (None for all): a larger one extends the run. A stage with no unit
-        has nothing to protect, so a failed first try does not tie the folder to its settings.
+        The setting `free` may differ. A stage with no unit has nothing to protect, so a failed first try does not tie
+        the folder to its settings.
         """
         if not self.names(UNITS[stage], ".parquet"):
             return
         earlier = self.stages().get(stage)
         if earlier is None:
             raise UserError(f"{self.path(MANIFEST)} does not describe {self.path(UNITS[stage])}. Choose another --out.")
-        if may_grow:
-            old, new = (source["settings"][may_grow] or float("inf") for source in (earlier, record))
-            if new > old:
-                earlier["settings"][may_grow] = record["settings"][may_grow]
+        earlier["settings"].pop(free, None)
         refuse_changes(self.root, stage, earlier, record)
 
     def begin(self, stage: str, record: dict[str, Any]) -> None:
