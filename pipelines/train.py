@@ -69,12 +69,12 @@ class TrainStage:
         # A retry would repeat the steps already reported, so a lost worker ends the command instead.
         task = ray.remote(_train).options(max_retries=0, **self.placement.ray_options)
         stream: Any = task.remote(self.examples, self.base, self.settings, self.placement)
-        steps = ray.get(next(stream))
-        with progress("train, steps", steps) as advance:
-            for _ in range(steps):
-                ray.get(next(stream))
-                advance(1)
-        log.info("train: measuring the classifier on the held-out documents.")
+        for label in ("train, steps", "train, held-out documents"):
+            left = ray.get(next(stream))
+            with progress(label, left) as advance:
+                while left:
+                    advance(amount := ray.get(next(stream)))
+                    left -= amount
         trained = ray.get(next(stream))
         results = {"documents": self.examples.counts, "held_out": trained.held_out}
         self.card["notices"] = self.card["notices"] + trained.notices

@@ -4,11 +4,10 @@ import tempfile
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 
 from conv_attn.classifier.bert import Bert, training_steps
 from conv_attn.classifier.examples import Example, Examples, bert_windows, screen_windows
@@ -18,6 +17,13 @@ from conv_attn.models import Checkpoint
 from conv_attn.settings import TrainSettings
 
 MIN_SEPARATION = 0.4
+JUDGED_AT_ONCE = 32
+
+
+class _Judged(NamedTuple):
+    example: Example
+    passes_screen: bool
+    score: float
 
 
 @dataclass(frozen=True)
@@ -31,8 +37,8 @@ class Trained:
 
 def train_classifier(
     examples: Examples, base: Checkpoint, settings: TrainSettings, device: str
-) -> Iterator[int | Trained | None]:
-    """Yields the number of steps, then None after each step, then the result."""
+) -> Iterator[int | Trained]:
+    """For the steps and then the held-out documents, yields their number and each amount done. The result is last."""
     screen = fit_screen(*screen_windows(examples.training, settings), settings.window_words)
     screen = replace(screen, threshold=_threshold(screen, examples.held_out, settings.screen_pass))
 
@@ -40,13 +46,20 @@ def train_classifier(
     bert = Bert.load(base, device)
     texts, labels = bert_windows(examples.training, settings)
     yield training_steps(len(texts), settings)
-    yield from bert.fine_tune(texts, labels, settings)
+    yield from (1 for _ in bert.fine_tune(texts, labels, settings))
+
+    yield len(examples.held_out)
+    judged: list[_Judged] = []
+    for start in range(0, len(examples.held_out), JUDGED_AT_ONCE):
+        part = examples.held_out[start : start + JUDGED_AT_ONCE]
+        judged += _judge(screen, bert, part)
+        yield len(part)
 
     with tempfile.TemporaryDirectory() as folder:
         bert.model.save_pretrained(folder)
         bert.tokenizer.save_pretrained(folder)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    yield Trained(screen, files, *_evaluate(screen, bert, examples.held_out))
+    yield Trained(screen, files, _by_source(judged), _cautions(judged))
 
 
 def _threshold(screen: Screen, held_out: list[Example], share: float) -> float:
@@ -55,30 +68,32 @@ def _threshold(screen: Screen, held_out: list[Example], share: float) -> float:
     return min(0.5, float(np.quantile(best, 1 - share)))
 
 
-def _evaluate(screen: Screen, bert: Bert, held_out: list[Example]) -> tuple[dict[str, Any], list[str]]:
-    """By class and source, the documents that pass the screen and that BERT scores at 0.5 or more; and any caution."""
-    passed, windows, words = [], [], []
-    for example in held_out:
-        example_words = example.text.split()
-        screen_scores = screen.scores(example_words)
-        passed.append(screen_scores.max() >= screen.threshold)
-        windows.append(best_windows(example_words, screen_scores, screen.window_words))
-        words.append(len(example_words))
+def _judge(screen: Screen, bert: Bert, examples: list[Example]) -> list[_Judged]:
+    """As a scan with `score_all` would."""
+    passed, windows, lengths = [], [], []
+    for example in examples:
+        words = example.text.split()
+        screen_scores = screen.scores(words)
+        passed.append(bool(screen_scores.max() >= screen.threshold))
+        windows.append(best_windows(words, screen_scores, screen.window_words))
+        lengths.append(len(words))
+    return [_Judged(*one) for one in zip(examples, passed, score_pages(bert, windows, lengths), strict=True)]
 
-    scores = score_pages(bert, windows, words)
+
+def _by_source(judged: list[_Judged]) -> dict[str, Any]:
     result: dict[str, Any] = {"positive": {}, "negative": {}}
-    for example, passes, score in zip(held_out, passed, scores, strict=True):
+    for example, passes_screen, score in judged:
         sources = result["positive" if example.conversation else "negative"]
         counts = sources.setdefault(example.source, {"documents": 0, "pass_screen": 0, "called_conversation": 0})
         counts["documents"] += 1
-        counts["pass_screen"] += int(passes)
-        counts["called_conversation"] += int(score >= 0.5)
-    return result, _cautions(np.array(scores), np.array([example.conversation for example in held_out]))
+        counts["pass_screen"] += passes_screen
+        counts["called_conversation"] += score >= 0.5
+    return result
 
 
-def _cautions(scores: NDArray[np.float64], conversation: NDArray[np.bool_]) -> list[str]:
+def _cautions(judged: list[_Judged]) -> list[str]:
     """A few steps of training leave all scores near 0.5, where the held-out counts can be right by a hair."""
-    talk, other = scores[conversation].mean(), scores[~conversation].mean()
+    talk, other = (np.mean([one.score for one in judged if one.example.conversation == kind]) for kind in (True, False))
     if talk - other >= MIN_SEPARATION:
         return []
     return [

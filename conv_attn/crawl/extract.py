@@ -23,7 +23,7 @@ def decode_html(body: bytes, declared: str | None) -> str:
 
 
 def html_text(html: str) -> str:
-    """All of the page. Main-content extraction loses transcripts that stand in lists, asides or collapsed parts."""
+    """The whole page. Main-content extraction loses transcripts that stand in lists, asides or collapsed parts."""
     return extract_plain_text(html, main_content=False, list_bullets=False, alt_texts=False, hidden_elements=True)
 
 
