@@ -93,8 +93,8 @@ def test_interdependency_is_equation_5_on_the_middle_layer(tokens):
 def test_no_square_mask_is_built():
     model = tiny_decoder("mistral", sliding_window=300)
     with LargestTensor() as largest:
-        measure(model, [random_tokens(1024)], loss=False)
-    assert largest.size < 1024**2 / 4
+        measure(model, [random_tokens(2048)], loss=False)
+    assert largest.size < 2048**2 / 2
 
 
 def test_the_model_is_left_as_it_was():

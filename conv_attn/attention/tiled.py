@@ -5,6 +5,7 @@ can hold nearly all of a row's weight, so taking it out of a finished softmax wo
 `entropy_renormalized` should be. Shapes are named in `rows`; G = H / K query heads share a key-value head.
 """
 
+import math
 from typing import NamedTuple
 
 import torch
@@ -58,14 +59,18 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
     output = query.new_zeros(batch, kv_heads, group, tokens, size)
     rest = _Rest(*query.new_zeros(len(_Rest._fields), batch, kv_heads, group, tokens))
     rest.top[..., 0], rest.total[..., 0] = -torch.inf, 1
+    # Every tile reuses this memory. Fresh blocks of its size would come from the system, a page fault at a time.
+    scratch = query.new_empty(2, batch * kv_heads * group * tile * tokens)
 
     for start in range(1, tokens, tile):
         stop = min(start + tile, tokens)
         rows, keys = slice(start, stop), slice(max(1, start - (scoring.window or tokens) + 1), stop)
-        scores = _cap(query[:, :, :, rows].flatten(2, 3) @ key[:, :, keys].mT, scoring).unflatten(2, (group, -1))
+        shape = (batch, kv_heads, group, stop - start, stop - keys.start)
+        scores, weights = (memory[: math.prod(shape)].view(shape) for memory in scratch)
+        _cap(torch.matmul(query[:, :, :, rows].flatten(2, 3), key[:, :, keys].mT, out=scores.flatten(2, 3)), scoring)
         _hide_unseen(scores, scoring.window)
         top = scores.amax(-1, keepdim=True)
-        weights = scores.sub_(top).clamp_(min=LOWEST_SCORE).exp()
+        torch.exp(scores.sub_(top).clamp_(min=LOWEST_SCORE), out=weights)
         # Counting back from this tile keeps nearby keys' distances small, and so exact in float32, in long windows.
         value[:, :, keys, -1] = start - position[keys]
         sums = (weights.flatten(2, 3) @ value[:, :, keys]).unflatten(2, (group, -1))
@@ -75,7 +80,9 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
         rest.total[..., rows] = sums[..., -2]
         rest.distance[..., rows] = sums[..., -1] + sums[..., -2] * position[: stop - start]
         rest.own[..., rows] = weights.diagonal(start - keys.start, -2, -1)
-        rest.scores[..., rows] = scores.mul_(weights).sum(-1)
+        # A dot product for each row, which reads the tile once where multiplying and summing would twice.
+        by_row = (-1, 1, shape[-1])
+        rest.scores[..., rows] = torch.bmm(scores.view(by_row), weights.view(by_row).mT).view(shape[:-1])
     return output, rest
 
 
