@@ -1,6 +1,6 @@
 """The time of a forward pass with all statistics (loss off), beside a stock SDPA pass without any.
 
-    python -m benchmarks.overhead [--model M] [--tokens 512 2048] [--pairs 7] [--threads 1]
+    python -m benchmarks.overhead [--model M] [--tokens 512 2048] [--pairs 11] [--threads 1]
 
 Neither side computes logits or keeps a cache. The two take turns going first, and the ratio is taken within each pair.
 """
@@ -44,7 +44,7 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", default="HuggingFaceTB/SmolLM2-135M")
     parser.add_argument("--tokens", type=int, nargs="+", default=[512, 2048])
-    parser.add_argument("--pairs", type=int, default=7)
+    parser.add_argument("--pairs", type=int, default=11)
     parser.add_argument("--threads", type=int, default=1)
     options = parser.parse_args()
 
