@@ -52,8 +52,10 @@ def cluster(ray_home):
     head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": True, "dashboard_port": helpers.free_port()}
     nodes = Cluster(initialize_head=True, head_node_args=head | small)
     try:
-        for _ in range(2):
-            nodes.add_node(num_cpus=1, num_gpus=0, **small)
+        for number in range(2):
+            # A node deletes a job's working folder before unpacking it. Nodes that shared one, as by default they do
+            # on one machine, would pull it from under each other and the driver.
+            nodes.add_node(num_cpus=1, num_gpus=0, runtime_env_dir_name=f"runtime_resources_{number}", **small)
         ray.init(nodes.address, log_to_driver=False)
         yield nodes
     finally:

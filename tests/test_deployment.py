@@ -43,6 +43,10 @@ def test_a_submitted_job_works_on_both_nodes(cluster, decoder, classifier, tmp_p
 
     workers = {node.node_id for node in cluster.worker_nodes}
     assert len(workers) == 2
+    copies = {
+        path for node in cluster.list_all_nodes() for path in Path(node.get_runtime_env_dir_path()).glob("*/*/jobs")
+    }
+    assert len(copies) == 3
     assert {footer(path)["node"] for path in (run / "attention" / "units").iterdir()} == workers
     assert {footer(path)["read_on"] for path in (run / "crawl" / "pages").iterdir()} <= workers
     assert read_json(run / "crawl" / "ledger.json")["pages"] == 17
