@@ -3,6 +3,7 @@
 Flags and study files use these names. `jobs` checks types and unknown keys with pydantic; ranges are checked here.
 """
 
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -36,6 +37,8 @@ class Domain:
     """Files, folders or globs."""
     text_column: str = "text"
     """The field that holds a document's text, in JSONL and Parquet."""
+    group_by: str | None = None
+    """The field that names a document's group, or `folder`. Intervals treat groups, not documents, as independent."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -82,6 +85,34 @@ class AttentionSettings(Resources):
     def baselines(self) -> tuple[str, ...]:
         """`baseline` with its default filled in."""
         return tuple(dict.fromkeys(self.baseline)) or ("web" if "web" in self.domains else next(iter(self.domains)),)
+
+
+@dataclass(frozen=True, kw_only=True)
+class ThemesSettings(Resources):
+    domains: dict[str, Domain]
+    baseline: tuple[str, ...] = ()
+    """The domains that the others are compared with. Default: `web`, or failing that the first domain."""
+    model: str = "sentence-transformers/all-MiniLM-L6-v2"
+    """A sentence encoder's name on the Hugging Face Hub, or its folder."""
+    samples: int = 200
+    """The most documents a domain. Every domain gives as many as the smallest can."""
+    words: int = 1000
+    """Words taken from each document. Shorter documents are skipped."""
+    themes: int = 20
+    """How many themes the segments are clustered into."""
+    markup: Markup = "strip"
+    """Whether transcribers' marks are removed from transcripts. Speaker labels are always left out."""
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _not_empty(self, "model")
+        _check_domains(self.domains, self.baseline)
+        _at_least(self, samples=1, words=100, themes=2)
+
+    @property
+    def baselines(self) -> tuple[str, ...]:
+        return choose_baselines(self.baseline, self.domains)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -161,6 +192,25 @@ class Study:
             raise UserError("The study names no run folder. Add `out:` to it, or pass --out.")
         if self.scan and not (self.scan.classifier or self.train):
             raise UserError("The scan has no classifier. Set scan.classifier, or add a train stage.")
+
+
+def choose_baselines(asked: Sequence[str], domains: Collection[str]) -> tuple[str, ...]:
+    """`baseline` with its default filled in."""
+    for name in asked:
+        if name not in domains:
+            raise UserError(f"The baseline '{name}' is not a domain. Choose from: {', '.join(domains)}.")
+    return tuple(dict.fromkeys(asked)) or ("web" if "web" in domains else next(iter(domains)),)
+
+
+def _check_domains(domains: dict[str, Domain], baseline: Sequence[str]) -> None:
+    if not domains:
+        raise UserError("domains must not be empty.")
+    if not all(name.strip() for name in domains):
+        raise UserError("Every domain needs a name, as in --domain web=pages.jsonl.")
+    for name, domain in domains.items():
+        if not domain.sources:
+            raise UserError(f"The sources of the domain '{name}' must not be empty.")
+    choose_baselines(baseline, domains)
 
 
 def _at_least(settings: object, **minimums: int) -> None:

@@ -20,6 +20,8 @@ class Document:
     source: str
     """The corpus that it belongs to."""
     content: str | tuple[Turn, ...]
+    group: str | None = None
+    """Documents of one group may resemble each other. None stands for a group of its own."""
 
     @property
     def key(self) -> str:

@@ -16,7 +16,8 @@ from conv_attn.store.folder import Folder
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
-UNITS = {"attention": "attention/units", "scan": "crawl/pages"}
+UNITS = {"attention": "attention/units", "scan": "crawl/pages", "themes": "themes/units"}
+SUBFOLDERS = ("attention", "comparison", "crawl", "report", "themes")
 PACKAGES = (
     "conv-attn",
     "fastwarc",
@@ -24,6 +25,7 @@ PACKAGES = (
     "pyarrow",
     "ray",
     "resiliparse",
+    "scikit-learn",
     "scipy",
     "tokenizers",
     "torch",
@@ -42,6 +44,12 @@ UNCOMPARED = {
     "model",
     "base_model",
     "revision",
+    "gpus_per_replica",
+    # These shape only what is derived from the units.
+    "baseline",
+    "group_by",
+    "examples",
+    "themes",
 }
 
 
@@ -59,7 +67,7 @@ class RunFolder(Folder):
         """Checks that the folder can be made or resumed, and writes nothing."""
         check_writable(location)
         run = cls(str(local_path(location)))
-        if not run.exists(MANIFEST) and (taken := [n for n in ("attention", "crawl", "report") if run.exists(n)]):
+        if not run.exists(MANIFEST) and (taken := [name for name in SUBFOLDERS if run.exists(name)]):
             raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
         return run
 
