@@ -1,0 +1,120 @@
+"""The themes stage's files: its units of segments, and the tables derived from them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pyarrow as pa
+
+from conv_attn.errors import UserError
+from conv_attn.hashing import file_name
+from conv_attn.store.run import UNITS, RunFolder
+from conv_attn.themes.segments import Segments
+
+if TYPE_CHECKING:
+    from conv_attn.themes.analysis import Analysis
+    from conv_attn.themes.passages import Passage
+
+THEMES = "themes/themes.parquet"
+TRANSITIONS = "themes/transitions.parquet"
+SEGMENTS = "themes/segments.parquet"
+SUMMARY = "themes/summary.json"
+UNIT_DOCUMENTS = 16
+
+TEXT, COUNT, REAL = pa.string(), pa.int64(), pa.float64()
+COLUMNS = {
+    THEMES: {"theme": COUNT, "words": pa.list_(TEXT), "domain": TEXT, "share": REAL, "ci_low": REAL, "ci_high": REAL},
+    TRANSITIONS: {"domain": TEXT, "from_theme": COUNT, "to_theme": COUNT, "count": COUNT},
+    SEGMENTS: {
+        "domain": TEXT,
+        "source": TEXT,
+        "group": TEXT,
+        "id": TEXT,
+        "start": COUNT,
+        "stop": COUNT,
+        "theme": COUNT,
+    },
+}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The passages from `start` up to `stop` in a domain's sample."""
+
+    domain: str
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"{UNITS['themes']}/{file_name(self.domain)}.{self.start:08}.{self.stop:08}.parquet"
+
+
+def committed_units(run: RunFolder, domain: str) -> list[Unit]:
+    names = (name.split(".") for name in run.names(UNITS["themes"], ".parquet"))
+    prefix = file_name(domain)
+    return [Unit(domain, int(parts[1]), int(parts[2])) for parts in names if len(parts) == 4 and parts[0] == prefix]
+
+
+def pending_units(run: RunFolder, domain: str, documents: int) -> Iterator[Unit]:
+    """What is left of the sample, cut at multiples of UNIT_DOCUMENTS. A sample that grew may resume inside one."""
+    done = {index for unit in committed_units(run, domain) for index in range(unit.start, unit.stop)}
+    for (_, is_done), stretch in groupby(range(documents), lambda index: (index // UNIT_DOCUMENTS, index in done)):
+        if not is_done:
+            indices = list(stretch)
+            yield Unit(domain, indices[0], indices[-1] + 1)
+
+
+def commit_unit(run: RunFolder, unit: Unit, passages: Sequence[Passage], found: Sequence[Segments]) -> None:
+    table = pa.table(
+        {
+            "key": [passage.key for passage in passages],
+            "bounds": [segments.bounds for segments in found],
+            "embeddings": [segments.embeddings.ravel() for segments in found],
+        }
+    )
+    counts = {"documents": len(found), "segments": sum(len(segments.embeddings) for segments in found)}
+    run.write_table(unit.name, table, {"domain": unit.domain, **counts})
+
+
+def read_segments(run: RunFolder, domain: str, passages: Sequence[Passage]) -> list[tuple[Passage, Segments]]:
+    """Those of exactly these passages, in order."""
+    keys, found = [], []
+    for unit in committed_units(run, domain):
+        for row in run.read_table(unit.name).to_pylist():
+            keys.append(row["key"])
+            embeddings = np.array(row["embeddings"], np.float32).reshape(len(row["bounds"]) - 1, -1)
+            found.append(Segments(row["bounds"], embeddings))
+    if keys != [passage.key for passage in passages]:
+        raise UserError(
+            f"The theme units of '{domain}' in {run.root} do not match its sample: two commands wrote here at once, or "
+            "the sources are now read differently. Choose another --out."
+        )
+    return list(zip(passages, found, strict=True))
+
+
+def write_results(run: RunFolder, analysis: Analysis, summary: dict[str, Any]) -> None:
+    themes = (
+        (theme["theme"], theme["words"], name, share["value"], share["ci_low"], share["ci_high"])
+        for theme in summary["themes"]
+        for name, share in theme["shares"].items()
+    )
+    transitions = (
+        (name, *edge, count)
+        for name, graphs in analysis.graphs.items()
+        for edge, count in np.ndenumerate(graphs[0].adjacency())
+        if count
+    )
+    segments = (
+        (name, passage.source, passage.group, passage.id, passage.offset + start, passage.offset + stop, theme)
+        for name in analysis.domains
+        for passage, start, stop, theme in analysis.segments(name)
+    )
+    for name, rows in ((THEMES, themes), (TRANSITIONS, transitions), (SEGMENTS, segments)):
+        records = [dict(zip(COLUMNS[name], row, strict=True)) for row in rows]
+        run.write_table(name, pa.Table.from_pylist(records, pa.schema(COLUMNS[name])))
+    run.write_json(SUMMARY, summary)

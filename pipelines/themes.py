@@ -1,0 +1,108 @@
+"""sources -> equal passages -> actors that embed and split -> segments, committed by unit -> themes -> Eq. 5"""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict
+from functools import cached_property
+from typing import Any
+
+from conv_attn.corpus.sources import Corpus
+from conv_attn.models import Checkpoint, find_checkpoint
+from conv_attn.settings import ThemesSettings
+from conv_attn.store import themes as store
+from conv_attn.store.run import RunFolder
+from conv_attn.themes.analysis import Analysis
+from conv_attn.themes.clusters import check_room
+from conv_attn.themes.encoder import Encoder, check_encoder, encoder_bytes, vocabulary_fit
+from conv_attn.themes.passages import Passage, equalize, sample_passages
+from conv_attn.themes.segments import METHOD, Segments, most_segments, split
+from conv_attn.themes.summary import sample_cautions, summarize
+from pipelines.placement import Node, Placement, place
+from pipelines.progress import progress
+from pipelines.replicas import work_through
+
+log = logging.getLogger(__name__)
+
+
+class Splitter:
+    """An actor. It needs no access to the sources or the run folder: texts come in and segments go out."""
+
+    def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
+        self.checkpoint, self.placement = checkpoint, placement
+
+    @cached_property
+    def encoder(self) -> Encoder:
+        self.placement.use_cores()
+        return Encoder.load(self.checkpoint, self.placement.device)
+
+    def work(self, texts: list[str]) -> list[Segments]:
+        return [split(self.encoder, text) for text in texts]
+
+
+class ThemesStage:
+    def __init__(self, settings: ThemesSettings, run: RunFolder, notices: list[str]) -> None:
+        """Checks all that can be checked without Ray, and draws the sample. Writes nothing."""
+        self.settings, self.folder = settings, run
+        corpora = {name: Corpus(domain) for name, domain in settings.domains.items()}
+        self.checkpoint = find_checkpoint(settings.model)
+        self.record: dict[str, Any] = {
+            "settings": asdict(settings) | {"baseline": settings.baselines},
+            "inputs": {
+                "encoder": self.checkpoint.identity,
+                "splitter": METHOD,
+                "domains": {name: corpus.identity() for name, corpus in corpora.items()},
+            },
+            "notices": notices,
+        }
+        covered = all(unit.stop <= settings.samples for name in corpora for unit in store.committed_units(run, name))
+        run.check("themes", self.record, free="samples" if covered else None)
+        check_encoder(self.checkpoint)
+        if not settings.baseline and len(corpora) > 1 and "web" not in corpora:
+            log.warning(
+                "No domain is called web, so the baseline is '%s'. --baseline chooses another.", *settings.baselines
+            )
+
+        self.samples = {name: sample_passages(name, corpus, settings) for name, corpus in corpora.items()}
+        self.passages = equalize(self.samples)
+        self.documents = sum(map(len, self.passages.values()))
+        check_room(self.documents * most_segments(settings.words), settings.themes)
+        tokenizer = self.checkpoint.tokenizer()
+        self.vocabulary = {
+            name: vocabulary_fit(name, tokenizer, [passage.text for passage in passages])
+            for name, passages in self.passages.items()
+        }
+        self.pending = [
+            unit for name, passages in self.passages.items() for unit in store.pending_units(run, name, len(passages))
+        ]
+
+    def place(self, nodes: Sequence[Node]) -> None:
+        self.placement = place("themes", self.settings, nodes, len(self.pending), encoder_bytes(self.checkpoint))
+
+    def run(self) -> None:
+        self.folder.begin("themes", self.record)
+        left = sum(unit.stop - unit.start for unit in self.pending)
+        if left < self.documents:
+            log.info("themes: resuming; %d of %d documents are done.", self.documents - left, self.documents)
+        if left:
+            self._split(left)
+        log.info("themes: clustering the segments into %d themes.", self.settings.themes)
+        domains = {name: store.read_segments(self.folder, name, passages) for name, passages in self.passages.items()}
+        analysis = Analysis.of(domains, self.settings.themes, self.settings.seed)
+        store.write_results(self.folder, analysis, summarize(analysis, self.samples, self.vocabulary, self.settings))
+        self.folder.finish("themes")
+
+    def _split(self, documents: int) -> None:
+        for caution in sample_cautions(self.samples, self.vocabulary, self.settings):
+            log.warning("themes: %s", caution)
+        log.info("themes: loading %s on %s.", self.settings.model, self.placement)
+        arguments = (self.checkpoint, self.placement)
+        with progress("themes, documents", documents) as advance:
+            for unit, found in work_through(self.pending, self._texts, Splitter, arguments, self.placement):
+                store.commit_unit(self.folder, unit, self._passages(unit), found)
+                advance(len(found))
+
+    def _passages(self, unit: store.Unit) -> list[Passage]:
+        return self.passages[unit.domain][unit.start : unit.stop]
+
+    def _texts(self, unit: store.Unit) -> list[str]:
+        return [passage.text for passage in self._passages(unit)]
