@@ -90,7 +90,8 @@ def mean_interval(values: Sequence[float], style: str = ".2f") -> str:
 def joined_row(name: str, results: Sequence[tuple[Joined, list[int]]]) -> list[str]:
     ours = np.array([pk(one.joins, cuts) for one, cuts in results])
     row = [name, str(len(results)), f"{ours.mean():.3f}"]
-    for counts in ([len(one.joins) for one, _ in results], [len(cuts) for _, cuts in results]):
+    # Pk is lenient to cutting too little, so making no cut is a rival too.
+    for counts in ([len(one.joins) for one, _ in results], [len(cuts) for _, cuts in results], [0] * len(results)):
         even = np.array([pk(one.joins, even_cuts(count)) for (one, _), count in zip(results, counts, strict=True)])
         row += [f"{even.mean():.3f}", mean_interval(list(ours - even), "+.3f")]
     found = sum(hits(one.joins, cuts) for one, cuts in results)
@@ -136,7 +137,7 @@ def main() -> None:
             joined += [joined_row(f"- {name}", [r for r in results if r[0].corpus == name]) for name in corpora]
         unjoined.append(unjoined_row(source, passages[: options.texts], encoder, options.seed))
 
-    even = "Even, true number | Difference | Even, number found | Difference"
+    even = "Even, true number | Difference | Even, number found | Difference | No cuts | Difference"
     print_table(f"Source | Texts | Pk | {even} | Joins found | Cuts at a join", joined)
     print_table("Source | Unjoined texts | Texts cut | Cuts a text | With blocks shuffled", unjoined)
 

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from functools import cached_property
 from typing import Any
 
+from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.sources import Corpus
 from conv_attn.models import Checkpoint, find_checkpoint
 from conv_attn.settings import ThemesSettings
@@ -43,7 +44,7 @@ class ThemesStage:
     def __init__(self, settings: ThemesSettings, run: RunFolder, notices: list[str]) -> None:
         """Checks all that can be checked without Ray, and draws the sample. Writes nothing."""
         self.settings, self.folder = settings, run
-        corpora = {name: Corpus(domain) for name, domain in settings.domains.items()}
+        corpora = {name: Corpus(domain.grouped(settings.group_by)) for name, domain in settings.domains.items()}
         self.checkpoint = find_checkpoint(settings.model)
         self.record: dict[str, Any] = {
             "settings": asdict(settings) | {"baseline": settings.baselines},
@@ -64,6 +65,8 @@ class ThemesStage:
 
         self.samples = {name: sample_passages(name, corpus, settings) for name, corpus in corpora.items()}
         self.passages = equalize(self.samples)
+        groups = {name: [passage.group for passage in passages] for name, passages in self.passages.items()}
+        check_groups(groups, {name: domain.group_by for name, domain in settings.domains.items()}, settings.group_by)
         self.documents = sum(map(len, self.passages.values()))
         check_room(self.documents * most_segments(settings.words), settings.themes)
         tokenizer = self.checkpoint.tokenizer()

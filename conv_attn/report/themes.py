@@ -17,8 +17,9 @@ def theme_tables(summary: dict[str, Any]) -> list[Table]:
         f"{documents:,} document{'s' * (documents > 1)} of {summary['words']:,} words a domain; {themes:,} themes. "
         "Brackets hold 95% intervals over documents or groups, and over the clustering.",
         f"Weighted, Eq. 5 is the number of theme changes over {themes**2 - themes:,}; as 0/1, it is the share of the "
-        "possible changes that occur. Both grow with the amount of text, so compare them within this run only.",
-        "The splitter misses more changes of subject in speech than in web text.",
+        "possible changes that occur. Both grow with the amount of text, so compare them within this run only. "
+        "A difference can come and go with the number of themes: try another --themes, which embeds nothing again.",
+        "Tested on known joins, the splitter missed far more in speech than in web text: see docs/themes.md.",
         *summary["cautions"],
     ]
     detail = "A cut is a theme change if the segments on its two sides have different themes."

@@ -25,11 +25,13 @@ def check_encoder(checkpoint: Checkpoint) -> None:
 
     config = checkpoint.config()
     causal = getattr(config, "is_decoder", False) or getattr(config, "is_encoder_decoder", False)
-    if causal or type(config) not in MODEL_FOR_MASKED_LM_MAPPING or checkpoint.tokenizer().pad_token is None:
-        raise UserError(
-            f"'{checkpoint.name}' ({config.model_type}) is not a BERT-family encoder with a padding token. "
-            "Themes need a sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2."
-        )
+    cure = "Themes need a sentence encoder, such as sentence-transformers/all-MiniLM-L6-v2."
+    if causal or type(config) not in MODEL_FOR_MASKED_LM_MAPPING:
+        raise UserError(f"'{checkpoint.name}' ({config.model_type}) is not a BERT-family encoder. {cure}")
+    tokenizer = checkpoint.tokenizer()
+    # Only a fast tokenizer hands back every part of a text that is beyond the context.
+    if tokenizer.pad_token is None or not tokenizer.is_fast:
+        raise UserError(f"'{checkpoint.name}' has no fast tokenizer with a padding token. {cure}")
 
 
 def encoder_bytes(checkpoint: Checkpoint) -> float:

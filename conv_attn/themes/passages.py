@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.sampling import Sample, draw
-from conv_attn.corpus.sources import Corpus, describe_counts
+from conv_attn.corpus.sampling import Sample, describe_counts, draw
+from conv_attn.corpus.sources import Corpus
 from conv_attn.errors import UserError
 from conv_attn.hashing import digest, rank
 from conv_attn.settings import Markup, ThemesSettings
