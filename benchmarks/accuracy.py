@@ -16,12 +16,12 @@ from scipy.special import entr, softmax
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
-from conv_attn.attention.probe import measure
+from conv_attn.attention.probe import decoder_blocks, measure
 from conv_attn.attention.sums import HEAD_METRICS, Array
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.windows import sample_windows
 from conv_attn.models import find_checkpoint, load_decoder
-from conv_attn.settings import AttentionSettings, Domain
+from conv_attn.settings import Domain, WindowSettings
 from jobs.sample import expand_sources
 
 MODELS = ["HuggingFaceTB/SmolLM2-135M", "openai-community/gpt2", "EleutherAI/pythia-70m"]
@@ -71,13 +71,13 @@ def errors(model: PreTrainedModel, window: Sequence[int]) -> tuple[float, float]
     The first is relative, or absolute below 1. The second is a share of the stock states' largest magnitude.
     """
     states: list[torch.Tensor] = []
-    count = model.config.num_hidden_layers
-    blocks = next(part for part in model.modules() if isinstance(part, torch.nn.ModuleList) and len(part) == count)
+    blocks = decoder_blocks(model)
+    count = len(blocks)
     hooks = [
         block.register_forward_hook(lambda _block, _args, out: states.append(out[0] if isinstance(out, tuple) else out))
         for block in blocks
     ]
-    measured = np.divide(*measure(model, [window], loss=False)[0].by_head())
+    measured = measure(model, [window], loss=False)[0].by_head().value
     with torch.inference_mode():
         model.base_model(torch.tensor([window]), use_cache=False)
     for hook in hooks:
@@ -104,7 +104,7 @@ def main() -> None:
     for name in options.models:
         checkpoint = find_checkpoint(name)
         model, tokenizer = load_decoder(checkpoint), checkpoint.tokenizer()
-        settings = AttentionSettings(model=name, domains=domains, tokens=options.tokens, samples=options.windows)
+        settings = WindowSettings(tokens=options.tokens, samples=options.windows)
         samples = (sample_windows(source, Corpus(domain), tokenizer, settings) for source, domain in domains.items())
         found = np.array([errors(model, window.tokens) for sample in samples for window in sample.items])
         print(f"| {name} | {len(found)} | {found[:, 0].max():.1e} | {found[:, 1].max():.1e} |", flush=True)

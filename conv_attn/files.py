@@ -4,6 +4,7 @@ import glob
 import logging
 import os
 import re
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,8 @@ from pathlib import Path
 from conv_attn.errors import UserError
 
 log = logging.getLogger(__name__)
+
+STAGE_FOLDERS = ("attention", "comparison", "crawl", "themes")
 
 
 @dataclass(frozen=True)
@@ -74,6 +77,18 @@ def find_files(source: str) -> tuple[Path, list[Path]]:
     return local_path(str(root)), [file for path in matches for file in (_walk(path) if path.is_dir() else [path])]
 
 
+def short_names(paths: set[Path]) -> dict[Path, str]:
+    """Each path's last part; where two share that, as much more as tells them apart."""
+    namesakes = defaultdict(list)
+    for path in paths:
+        namesakes[path.name].append(path)
+    names: dict[Path, str] = {}
+    for alike in namesakes.values():
+        common = os.path.commonpath([path.parent for path in alike])
+        names |= {path: _printable(path.relative_to(common).as_posix()) for path in alike}
+    return names
+
+
 def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
     """Every file below the folder, through links, except hidden ones."""
     if folder.resolve() in above:
@@ -82,7 +97,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[Path]:
         entries = list(folder.iterdir())
     except OSError as error:
         raise UserError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
-    if above and (folder / "run.json").exists() and any(entry.name in ("attention", "crawl") for entry in entries):
+    if above and (folder / "run.json").exists() and any(entry.name in STAGE_FOLDERS for entry in entries):
         log.info("Passing over %s, which is a run folder.", folder)
         return
     for entry in entries:

@@ -108,6 +108,11 @@ def context_length(config: PreTrainedConfig) -> int | None:
     return getattr(config.get_text_config(), "max_position_embeddings", None)
 
 
+def check_context(config: PreTrainedConfig, tokens: int, name: str) -> None:
+    if (limit := context_length(config)) and tokens > limit:
+        raise UserError(f"--tokens is {tokens}, more than the context of '{name}'. Use {limit} or fewer.")
+
+
 def count_parameters(checkpoint: Checkpoint) -> int:
     """The size of a decoder, from its configuration alone."""
     import torch
@@ -123,9 +128,26 @@ def choose_dtype(asked: Dtype, config: PreTrainedConfig, *, gpu: bool) -> str:
     return str(config.dtype).removeprefix("torch.") if gpu and config.dtype else "float32"
 
 
-def load_decoder(checkpoint: Checkpoint, device: str = "cpu", dtype: str = "float32") -> PreTrainedModel:
+def load_decoder(checkpoint: Checkpoint, device: str = "cpu", dtype: str = "float32", gpus: int = 1) -> PreTrainedModel:
+    """With several GPUs, the layers are spread evenly over all that the process can see."""
+    import torch
     from transformers import AutoModelForCausalLM
 
-    model, loading = checkpoint.load(AutoModelForCausalLM, dtype=dtype, output_loading_info=True)
-    checkpoint.refuse_missing(loading["missing_keys"])
-    return model.to(device).eval()
+    too_large = UserError(
+        f"'{checkpoint.name}' does not fit on {gpus} GPU{'s' * (gpus > 1)} in {dtype}. "
+        "Raise --gpus-per-replica, or use a 16-bit --dtype."
+    )
+    spread = device == "cuda" and gpus > 1
+    try:
+        model, loading = checkpoint.load(
+            AutoModelForCausalLM, dtype=dtype, device_map="balanced" if spread else None, output_loading_info=True
+        )
+        checkpoint.refuse_missing(loading["missing_keys"])
+        if not spread:
+            model.to(device)
+    except torch.OutOfMemoryError as error:
+        raise too_large from error
+    # accelerate would run what does not fit from main memory or disk, many times slower.
+    if spread and any(parameter.device.type != "cuda" for parameter in model.parameters()):
+        raise too_large
+    return model.eval()

@@ -4,8 +4,8 @@ Flags and study files use these names. `jobs` checks types and unknown keys with
 """
 
 from collections.abc import Collection, Sequence
-from dataclasses import dataclass
-from typing import Literal
+from dataclasses import dataclass, field, fields, replace
+from typing import Literal, Self, get_args
 
 from conv_attn.errors import UserError
 
@@ -13,7 +13,11 @@ Speakers = Literal["keep", "anonymous", "drop"]
 Markup = Literal["strip", "keep"]
 Length = Literal["matched", "natural"]
 WindowPlace = Literal["random", "start"]
+Turns = Literal["keep", "shuffled"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+
+MAIN_VARIANT = "main"
+"""What the settings themselves are called beside their variants."""
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -40,16 +44,14 @@ class Domain:
     group_by: str | None = None
     """The field that names a document's group, or `folder`. Intervals treat groups, not documents, as independent."""
 
+    def grouped(self, default: str | None) -> Self:
+        return replace(self, group_by=self.group_by or default)
+
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionSettings(Resources):
-    model: str
-    """A decoder's name on the Hugging Face Hub, or its folder."""
-    revision: str | None = None
-    """A branch, tag or commit on the Hub. Default: main."""
-    domains: dict[str, Domain]
-    baseline: tuple[str, ...] = ()
-    """The domains that the others are compared with. Default: `web`, or failing that the first domain."""
+class WindowSettings:
+    """How documents become windows of tokens."""
+
     samples: int = 1000
     """Windows a domain, each from a different document."""
     tokens: int = 512
@@ -62,29 +64,114 @@ class AttentionSettings(Resources):
     """What stands before each turn of a transcript: its label, `Speaker 1` and so on, or nothing."""
     markup: Markup = "strip"
     """Whether transcribers' marks are removed from transcripts. Other text is never touched."""
-    loss: bool = True
-    """Whether to measure next-token loss too."""
-    dtype: Dtype = "auto"
-    """The model's precision. `auto` is float32 on CPUs and the checkpoint's own on GPUs."""
+    turns: Turns = "keep"
+    """Whether the turns inside a transcript's window stay in order."""
     seed: int = 0
 
     def __post_init__(self) -> None:
-        super().__post_init__()
-        _not_empty(self, "model", "domains")
         _at_least(self, samples=1, tokens=2)
-        if not all(name.strip() for name in self.domains):
-            raise UserError("Every domain needs a name, as in --domain web=pages.jsonl.")
-        for name, domain in self.domains.items():
-            if not domain.sources:
-                raise UserError(f"The sources of the domain '{name}' must not be empty.")
-        for name in self.baseline:
-            if name not in self.domains:
-                raise UserError(f"The baseline '{name}' is not a domain. Choose from: {', '.join(self.domains)}.")
+        # The Python API has no schema in front of it.
+        for setting in fields(WindowSettings):
+            if (choices := get_args(setting.type)) and (value := getattr(self, setting.name)) not in choices:
+                raise UserError(f"{setting.name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AnalysisSettings(WindowSettings):
+    """All that the command and the Python API have in common."""
+
+    baseline: tuple[str, ...] = ()
+    """The domains that the others are compared with. Default: `web`, or failing that the first domain."""
+    group_by: str | None = None
+    """The `group_by` of every domain that sets none, and whose documents have it."""
+    loss: bool = True
+    """Whether to measure next-token loss too."""
+    examples: int = 3
+    """For how many heads a text of each domain is kept, with its tokens' entropies. 0 keeps no text."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _at_least(self, examples=0)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Variant:
+    """A control: the same model with some settings changed. One that is left out keeps its value."""
+
+    samples: int | None = None
+    tokens: int | None = None
+    length: Length | None = None
+    window: WindowPlace | None = None
+    speakers: Speakers | None = None
+    markup: Markup | None = None
+    turns: Turns | None = None
+    seed: int | None = None
+    baseline: tuple[str, ...] | None = None
+    domains: dict[str, Domain] = field(default_factory=dict)
+    """Further domains, or other sources for a domain of the same name."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class AttentionSettings(AnalysisSettings, Resources):
+    models: tuple[str, ...]
+    """Decoders' names on the Hugging Face Hub, or their folders."""
+    revision: str | None = None
+    """A single model's branch, tag or commit on the Hub. Default: main."""
+    domains: dict[str, Domain]
+    variants: dict[str, Variant] = field(default_factory=dict)
+    dtype: Dtype = "auto"
+    """The model's precision. `auto` is float32 on CPUs and the checkpoint's own on GPUs."""
+    gpus_per_replica: int = 1
+    """Over how many GPUs of one node each replica's layers are spread."""
+
+    def __post_init__(self) -> None:
+        AnalysisSettings.__post_init__(self)
+        Resources.__post_init__(self)
+        _at_least(self, gpus_per_replica=1)
+        _check_domains(self.domains, self.baseline)
+        if not (self.models and all(self.models)):
+            raise UserError("models must not be empty.")
+        if self.revision and len(self.models) > 1:
+            raise UserError("revision belongs to one model, and several are listed. Leave it out.")
+        for name in self.variants:
+            if name == MAIN_VARIANT or not name.strip():
+                raise UserError(f"A variant cannot be called '{name}'. Give it another name.")
+            if self.varied(name) == self.varied(MAIN_VARIANT):
+                raise UserError(f"The variant '{name}' changes nothing. Give it a setting, such as `length: natural`.")
 
     @property
     def baselines(self) -> tuple[str, ...]:
-        """`baseline` with its default filled in."""
-        return tuple(dict.fromkeys(self.baseline)) or ("web" if "web" in self.domains else next(iter(self.domains)),)
+        return choose_baselines(self.baseline, self.domains)
+
+    def varied(self, name: str) -> Self:
+        """The settings of one variant."""
+        changes = {key: value for key, value in vars(self.variants.get(name, Variant())).items() if value is not None}
+        changes["domains"] = self.domains | changes["domains"]
+        try:
+            return replace(self, **changes, variants={})
+        except UserError as error:
+            raise UserError(f"In the variant '{name}': {error}") from error
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExplainSettings:
+    model: str
+    revision: str | None = None
+    layer: int
+    head: int
+    documents: int = 4
+    """How many to show, from the start of the source."""
+    ids: tuple[str, ...] = ()
+    """The documents to show instead."""
+    tokens: int | None = None
+    """The most to show of each. Default: 512, or the model's context if that is shorter."""
+    speakers: Speakers = "keep"
+    markup: Markup = "strip"
+    text_column: str = "text"
+    dtype: Dtype = "auto"
+
+    def __post_init__(self) -> None:
+        _at_least(self, layer=0, head=0, documents=1, tokens=2)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -92,6 +179,8 @@ class ThemesSettings(Resources):
     domains: dict[str, Domain]
     baseline: tuple[str, ...] = ()
     """The domains that the others are compared with. Default: `web`, or failing that the first domain."""
+    group_by: str | None = None
+    """The `group_by` of every domain that sets none, and whose documents have it."""
     model: str = "sentence-transformers/all-MiniLM-L6-v2"
     """A sentence encoder's name on the Hugging Face Hub, or its folder."""
     samples: int = 200
@@ -184,14 +273,20 @@ class Study:
     train: TrainSettings | None = None
     scan: ScanSettings | None = None
     attention: AttentionSettings | None = None
+    themes: ThemesSettings | None = None
 
     def __post_init__(self) -> None:
-        if not (self.train or self.scan or self.attention):
-            raise UserError("The study has no stage. Add train, scan or attention.")
-        if not self.out and (self.scan or self.attention or not (self.train and self.train.out)):
+        if not (self.train or self.has_results):
+            raise UserError("The study has no stage. Add train, scan, attention or themes.")
+        if not self.out and (self.has_results or not (self.train and self.train.out)):
             raise UserError("The study names no run folder. Add `out:` to it, or pass --out.")
         if self.scan and not (self.scan.classifier or self.train):
             raise UserError("The scan has no classifier. Set scan.classifier, or add a train stage.")
+
+    @property
+    def has_results(self) -> bool:
+        """Whether it writes a run folder, and not just a classifier."""
+        return bool(self.scan or self.attention or self.themes)
 
 
 def choose_baselines(asked: Sequence[str], domains: Collection[str]) -> tuple[str, ...]:

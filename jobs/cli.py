@@ -13,8 +13,9 @@ from typer import Argument, Option
 
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.settings import AttentionSettings as Attention
-from conv_attn.settings import Domain, Dtype, Length, Markup, Speakers, WindowPlace
+from conv_attn.settings import Domain, Dtype, ExplainSettings, Length, Markup, Speakers, Turns, WindowPlace
 from conv_attn.settings import ScanSettings as Scan
+from conv_attn.settings import ThemesSettings as Themes
 from conv_attn.settings import TrainSettings as Train
 from jobs import study_file, terminal
 
@@ -34,6 +35,13 @@ Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the worker
 SpeakersOption = Annotated[Speakers, Option(help="The labels before a transcript's turns.")]
 MarkupOption = Annotated[Markup, Option(help="Transcribers' marks in transcripts.")]
 TextColumn = Annotated[str, Option(help="The field of JSONL or Parquet records that holds the text.")]
+Domains = Annotated[list[str], Option(metavar="NAME=SOURCE", help="Repeats; a name may have several sources.")]
+Baseline = Annotated[list[str] | None, Option(help="The domain to compare with. Repeats. Default: web.")]
+GroupBy = Annotated[
+    str | None, Option(metavar="COLUMN|folder", help="Take intervals over groups, such as speakers, and not documents.")
+]
+Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
+DtypeOption = Annotated[Dtype, Option(help="auto: float32 on CPUs, the checkpoint's own on GPUs.")]
 Language = Annotated[str, Option(help="The language of the pages that count: a two-letter code, or all.")]
 
 
@@ -87,34 +95,78 @@ def preview(
 @app.command()
 def attention(
     context: typer.Context,
-    model: Annotated[str, Option(help="A decoder: its name on the Hugging Face Hub, or its folder.")],
-    domain: Annotated[list[str], Option(metavar="NAME=SOURCE", help="Repeats; a name may have several sources.")],
+    model: Annotated[list[str], Option(help="A decoder: its name on the Hugging Face Hub, or its folder. Repeats.")],
+    domain: Domains,
     out: Out,
-    baseline: Annotated[list[str] | None, Option(help="The domain to compare with. Repeats. Default: web.")] = None,
+    baseline: Baseline = None,
+    group_by: GroupBy = None,
     samples: Annotated[int, Option(help="Windows a domain, one from each document.")] = Attention.samples,
     tokens: Annotated[int, Option(help="Tokens a window.")] = Attention.tokens,
     length: Annotated[Length, Option(help="Full windows only, or shorter documents too.")] = Attention.length,
     window: Annotated[WindowPlace, Option(help="Where in its document a window begins.")] = Attention.window,
     speakers: SpeakersOption = Attention.speakers,
     markup: MarkupOption = Attention.markup,
+    turns: Annotated[Turns, Option(help="The order of the turns inside a transcript's window.")] = Attention.turns,
     text_column: TextColumn = Domain.text_column,
+    examples: Annotated[int, Option(help="Heads to keep coloured texts for; 0 keeps no text.")] = Attention.examples,
     loss: Annotated[bool, Option(help="Measure next-token loss too.")] = Attention.loss,
-    revision: Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")] = None,
-    dtype: Annotated[Dtype, Option(help="auto: float32 on CPUs, the checkpoint's own on GPUs.")] = Attention.dtype,
+    revision: Revision = None,
+    dtype: DtypeOption = Attention.dtype,
     replicas: Replicas = None,
     gpus: Gpus = None,
+    gpus_per_replica: Annotated[int, Option(help="For a model too large for one GPU.")] = Attention.gpus_per_replica,
     seed: Seed = Attention.seed,
     verbose: Verbose = False,
 ) -> None:
     """Measure each head's attention distance and entropy on each domain, and compare the domains."""
-    domains: dict[str, Any] = {}
-    for pair in domain:
-        name, equals, source = pair.partition("=")
-        if not (equals and source):
-            raise UserError(f"--domain takes NAME=SOURCE, such as web=pages.jsonl, not '{pair}'.")
-        domains.setdefault(name, {"sources": [], "text_column": text_column})["sources"].append(source)
-    settings = _settings(context, "domain", "text_column", "out") | {"domains": domains}
+    settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
     _execute({"out": out, "attention": settings}, verbose)
+
+
+@app.command()
+def themes(
+    context: typer.Context,
+    domain: Domains,
+    out: Out,
+    baseline: Baseline = None,
+    group_by: GroupBy = None,
+    model: Annotated[str, Option(help="A sentence encoder, on the Hub or in a folder.")] = Themes.model,
+    samples: Annotated[int, Option(help="The most documents a domain; all give as many.")] = Themes.samples,
+    words: Annotated[int, Option(help="Words taken from each document.")] = Themes.words,
+    themes: Annotated[int, Option(help="How many themes to find.")] = Themes.themes,
+    markup: MarkupOption = Themes.markup,
+    text_column: TextColumn = Domain.text_column,
+    replicas: Replicas = None,
+    gpus: Gpus = None,
+    seed: Seed = Themes.seed,
+    verbose: Verbose = False,
+) -> None:
+    """Find themes that the domains share, and measure how each domain moves between them."""
+    settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
+    _execute({"out": out, "themes": settings}, verbose)
+
+
+@app.command()
+def explain(
+    context: typer.Context,
+    source: Annotated[str, Argument(help="A file, folder or glob of documents.")],
+    model: Annotated[str, Option(help="A decoder: its name on the Hugging Face Hub, or its folder.")],
+    layer: Annotated[int, Option(help="Counted from 0.")],
+    head: Annotated[int, Option(help="Counted from 0.")],
+    out: Annotated[str, Option(metavar="PAGE.html", help="The page to write.")],
+    documents: Annotated[int, Option(help="How many to show, from the start.")] = ExplainSettings.documents,
+    ids: Annotated[list[str] | None, Option("--id", help="A document to show instead. Repeats.")] = None,
+    tokens: Annotated[int | None, Option(help="The most to show of each. Default: 512.")] = None,
+    speakers: SpeakersOption = ExplainSettings.speakers,
+    markup: MarkupOption = ExplainSettings.markup,
+    text_column: TextColumn = ExplainSettings.text_column,
+    revision: Revision = None,
+    dtype: DtypeOption = ExplainSettings.dtype,
+) -> None:
+    """Colour each token of some texts by its attention entropy in one head."""
+    from jobs.explain import explain
+
+    explain(source, out, ExplainSettings(**_settings(context, "source", "out")))
 
 
 @app.command()
@@ -173,6 +225,16 @@ def _settings(context: typer.Context, *others: str) -> dict[str, Any]:
     return {
         name: value for name, value in context.params.items() if name not in (*others, "verbose") and value is not None
     }
+
+
+def _domains(pairs: Sequence[str], text_column: str) -> dict[str, Any]:
+    domains: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, source = pair.partition("=")
+        if not (equals and source):
+            raise UserError(f"--domain takes NAME=SOURCE, such as web=pages.jsonl, not '{pair}'.")
+        domains.setdefault(name, {"sources": [], "text_column": text_column})["sources"].append(source)
+    return domains
 
 
 def _execute(study: dict[str, Any], verbose: bool) -> None:

@@ -1,9 +1,9 @@
 """Runs a validated study, and shows what came of it."""
 
 from conv_attn.errors import LostWorkError
-from conv_attn.report.page import write_report
+from conv_attn.report.crawl_tables import classifier_table
+from conv_attn.report.page import headline_tables, write_report
 from conv_attn.report.results import Results
-from conv_attn.report.tables import classifier_table, headline_tables
 from conv_attn.settings import Study
 from conv_attn.store.crawl import LEDGER
 from conv_attn.store.run import RunFolder

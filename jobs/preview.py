@@ -5,7 +5,8 @@ import logging
 import tempfile
 from collections.abc import Iterator
 
-from conv_attn.corpus.sources import Corpus, describe_counts
+from conv_attn.corpus.sampling import describe_counts
+from conv_attn.corpus.sources import Corpus
 from conv_attn.crawl.extract import check_language
 from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.crawl.shards import is_shard, list_shards

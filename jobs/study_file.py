@@ -46,6 +46,7 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
 
 def validate_study(data: dict[str, Any]) -> Study:
     _spell_out(data)
+    _borrow_domains(data)
     _check_keys(Study, data, "")
     try:
         # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
@@ -72,7 +73,7 @@ def _override(data: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
     if not (key and equals):
         raise UserError(f"--set takes KEY=VALUE, such as attention.samples=100, not '{override}'.")
-    *parents, last = key.split(".")
+    *parents, last = ("attention.models" if key == "attention.model" else key).split(".")
     for parent in parents:
         data = data.setdefault(parent, {})
         if not isinstance(data, dict):
@@ -81,25 +82,43 @@ def _override(data: dict[str, Any], override: str) -> None:
 
 
 def _spell_out(data: dict[str, Any]) -> None:
-    """Expands the short forms: one source for a list of one, a list for a domain's table, and `models` for `model`."""
-    train, scan, attention = (_table(data.get(name)) for name in ("train", "scan", "attention"))
-    if "models" in attention:
-        models = attention.pop("models")
-        if not isinstance(models, list) or len(models) != 1:
-            raise UserError(
-                "attention.models must list exactly one model. Run the study once for each, with its own --out."
-            )
-        if attention.setdefault("model", models[0]) != models[0]:
+    """Expands the short forms: one item for a list of one, a list for a domain's table, and `model` for `models`."""
+    train, scan, attention, themes = (_table(data.get(name)) for name in ("train", "scan", "attention", "themes"))
+    if "model" in attention:
+        if "models" in attention:
             raise UserError("attention has both `model` and `models`. Keep one.")
-    domains = _table(attention.get("domains"))
-    # YAML reads a name such as 2024-01-01 as a date.
-    domains = {str(name): one if isinstance(one, dict) else {"sources": one} for name, one in domains.items()}
-    if domains:
-        attention["domains"] = domains
-    lists = [(train, "positive"), (train, "negative"), (scan, "sources"), (attention, "baseline")]
-    for table, key in lists + [(domain, "sources") for domain in domains.values()]:
+        attention["models"] = attention.pop("model")
+    lists = [(train, "positive"), (train, "negative"), (scan, "sources"), (attention, "models")]
+    for table in (attention, themes, *map(_table, _named(attention, "variants").values())):
+        domains = _named(table, "domains")
+        domains |= {name: {"sources": one} for name, one in domains.items() if not isinstance(one, dict)}
+        lists += [(table, "baseline"), *((domain, "sources") for domain in domains.values())]
+    for table, key in lists:
         if isinstance(table.get(key), str):
             table[key] = [table[key]]
+
+
+def _named(table: dict[str, Any], key: str) -> dict[str, Any]:
+    """Makes the names under a key strings: YAML reads one such as 2024-01-01 as a date."""
+    if isinstance(table.get(key), dict):
+        table[key] = {str(name): value for name, value in table[key].items()}
+    return _table(table.get(key))
+
+
+def _borrow_domains(data: dict[str, Any]) -> None:
+    """`themes` may name domains of `attention` in place of describing its own, and then shares their grouping."""
+    attention, themes = _table(data.get("attention")), _table(data.get("themes"))
+    if isinstance(names := themes.get("domains"), list):
+        known = _table(attention.get("domains"))
+        if unknown := [name for name in map(str, names) if name not in known]:
+            raise UserError(
+                f"themes.domains lists '{unknown[0]}', which is no domain of attention. "
+                f"Name one of those, or give sources: {{{unknown[0]}: SOURCE}}."
+            )
+        themes["domains"] = {name: known[name] for name in map(str, names)}
+        for key in ("group_by", "markup"):
+            if key in attention:
+                themes.setdefault(key, attention[key])
 
 
 def _table(value: Any) -> dict[str, Any]:

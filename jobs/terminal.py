@@ -44,7 +44,7 @@ def print_tables(tables: Iterable[Table]) -> None:
     for table in tables:
         shown = rich.table.Table(box=rich.box.SIMPLE_HEAD, show_edge=False)
         for number, heading in enumerate(table.header):
-            shown.add_column(heading, justify="right" if number else "left", overflow="fold")
+            shown.add_column(heading, justify="left" if number < table.labels else "right", overflow="fold")
         for row in table.rows:
             shown.add_row(*map(printable, row))
         console.print(f"\n{printable(table.title)}", style="bold", soft_wrap=True)

@@ -24,7 +24,7 @@ def work_through(
     """
     import ray
 
-    actor = ray.remote(kind).options(max_restarts=RESTARTS, max_task_retries=RESTARTS, **placement.ray_options)
+    actor: Any = ray.remote(kind).options(max_restarts=RESTARTS, max_task_retries=RESTARTS, **placement.ray_options)
     replicas: list[Any] = [actor.remote(*arguments) for _ in range(placement.replicas)]
     queue, busy = deque(units), {}
 

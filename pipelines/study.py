@@ -11,6 +11,7 @@ from pipelines.attention import AttentionStage
 from pipelines.cluster import check_outlives_job, connect
 from pipelines.placement import cluster_nodes
 from pipelines.scan import ScanStage
+from pipelines.themes import ThemesStage
 from pipelines.train import TrainStage
 
 
@@ -28,7 +29,7 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     train_out = (study.train.out or f"{study.out}/classifier") if study.train else None
     for out in filter(None, (study.out, train_out)):
         check_outlives_job(out)
-    run = RunFolder.for_writing(study.out) if study.out and (study.scan or study.attention) else None
+    run = RunFolder.for_writing(study.out) if study.out and study.has_results else None
 
     scan = ScanStage(study.scan, run, notices) if study.scan and run else None
     train = TrainStage(study.train, train_out, notices) if study.train and train_out else None
@@ -37,8 +38,9 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     if scan and classifier and not trains_classifier:
         scan.use_classifier(classifier)
     attention = AttentionStage(study.attention, run, notices) if study.attention and run else None
+    themes = ThemesStage(study.themes, run, notices) if study.themes and run else None
 
-    working = [stage for stage in (train, scan, attention) if stage and stage.pending]
+    working = [stage for stage in (train, scan, attention, themes) if stage and stage.pending]
     with connect(verbose=verbose) if working else nullcontext():
         for stage in working:
             stage.place(cluster_nodes())
@@ -50,4 +52,6 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
             scan.run()
         if attention:
             attention.run()
+        if themes:
+            themes.run()
     return Outcome(run, train.folder if train else None, len(scan.failed) if scan else 0)

@@ -1,12 +1,16 @@
 import os
 import secrets
+from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
 import pytest
 
+from conv_attn.report.plots import Plot
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
+from pipelines.placement import Node
 from tests import helpers
 
 # Before anything imports Ray: no outside contact, and never a cluster of the user's.
@@ -63,6 +67,36 @@ def cluster(ray_home):
         nodes.shutdown()
 
 
+@pytest.fixture
+def no_ray(monkeypatch):
+    """Runs the replicas' work in this process, which saves a test the seconds in which an actor imports torch.
+
+    Gives the list of the tasks that they were sent.
+    """
+    tasks = []
+
+    def work_through(units, task, kind, arguments, _placement):
+        replica = kind(*arguments)
+        for unit in units:
+            tasks.append(task(unit))
+            yield unit, replica.work(tasks[-1])
+
+    monkeypatch.setattr("pipelines.study.connect", lambda **_: nullcontext())
+    monkeypatch.setattr("pipelines.study.cluster_nodes", lambda: [Node(1)])
+    monkeypatch.setattr("pipelines.attention_model.work_through", work_through)
+    monkeypatch.setattr("pipelines.attention_model.node_id", lambda: "here")
+    return tasks
+
+
+@pytest.fixture
+def no_figures(monkeypatch):
+    """Leaves out a report's attention figures, and t-SNE: they take most of a small run's time."""
+    for name in ("heat_maps", "curves.profiles"):
+        monkeypatch.setattr(f"conv_attn.report.page.{name}", lambda *_: [])
+    monkeypatch.setattr("conv_attn.report.page.curves.positions", lambda *_: Plot("by-position", "", {"png": b""}))
+    monkeypatch.setattr("conv_attn.attention.embeddings._tsne", lambda states, _: np.full((len(states), 2), np.nan))
+
+
 @dataclass
 class Result:
     code: int
@@ -80,10 +114,10 @@ class Result:
 
 @pytest.fixture
 def cli(capsys, monkeypatch, request):
-    """Runs a command in this process. Without the `cluster` fixture, reaching for Ray fails the test."""
+    """Runs a command in this process. Without `cluster` or `no_ray`, reaching for Ray fails the test."""
     if "cluster" in request.fixturenames:
         monkeypatch.setenv("RAY_ADDRESS", request.getfixturevalue("cluster").address)
-    else:
+    elif "no_ray" not in request.fixturenames:
         monkeypatch.setattr("pipelines.study.connect", lambda **_: pytest.fail("The command started Ray"))
 
     def run(*arguments):

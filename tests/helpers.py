@@ -5,9 +5,11 @@ import random
 import socket
 from pathlib import Path
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
+from conv_attn.attention.tables import rows
 from jobs.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -40,7 +42,7 @@ def tiny_decoder(family, **options):
 
     sizes = {"vocab_size": 258, "hidden_size": 32, "num_hidden_layers": 2, "num_attention_heads": 4}
     sizes |= {"bos_token_id": 0, "eos_token_id": 0, "pad_token_id": None, "initializer_range": 0.3}
-    if family in ("llama", "mistral", "qwen2", "gemma2", "gpt_oss"):
+    if family in ("llama", "mistral", "qwen2", "qwen3", "gemma2", "gemma3_text", "phi3", "gpt_oss"):
         sizes |= {"num_key_value_heads": 2, "head_dim": 8, "intermediate_size": 48, "max_position_embeddings": 256}
     torch.manual_seed(0)
     return AutoModelForCausalLM.from_config(AutoConfig.for_model(family, **sizes | options)).eval()
@@ -80,6 +82,26 @@ def read_json(path):
 
 def read_jsonl(path):
     return [json.loads(line) for line in path.read_text(encoding="utf-8").splitlines()]
+
+
+def read_rows(path, **where):
+    return [row for row in pq.read_table(path).to_pylist() if where.items() <= row.items()]
+
+
+def select(table, **where):
+    """The rows of one of the Python API's tables."""
+    return [row for row in rows(table) if where.items() <= row.items()]
+
+
+def assert_same_table(first, second, tolerance):
+    """Both are lists by column."""
+    assert list(first) == list(second)
+    for name, column in first.items():
+        if any(isinstance(cell, str) for cell in column):
+            assert column == second[name]
+        else:
+            values = np.array([column, second[name]], float)
+            np.testing.assert_allclose(*values, rtol=tolerance, atol=tolerance, err_msg=name)
 
 
 def footer(path):

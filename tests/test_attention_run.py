@@ -10,7 +10,7 @@ import pytest
 from benchmarks.accuracy import exact_metrics, full_scores
 from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.models import find_checkpoint, load_decoder
-from conv_attn.report.figures import grids
+from conv_attn.report.heat_maps import grids
 from conv_attn.store.run import RunFolder
 from tests import helpers
 from tests.helpers import footer, read_json, read_jsonl, stamps, write_texts
@@ -42,10 +42,13 @@ def finished(cluster, decoder, sources, tmp_path_factory):
 
 
 def assert_same_tables(first, second):
-    for name in ("heads", "differences"):
-        one, other = (pq.read_table(run / "attention" / f"{name}.parquet") for run in (first, second))
-        assert one.num_rows > 0
-        assert one.to_pylist() == [pytest.approx(row, abs=1e-6) for row in other.to_pylist()]
+    # t-SNE magnifies rounding, so its picture is left out.
+    names = {path.name for path in (second / "attention").glob("*.parquet")} - {"embeddings.parquet"}
+    assert len(names) == 17
+    for name in names:
+        one, other = (pq.read_table(run / "attention" / name).to_pydict() for run in (first, second))
+        assert all(one.values())
+        helpers.assert_same_table(one, other, 1e-6)
 
 
 def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, decoder, sources):
@@ -65,8 +68,8 @@ def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, dec
         pq.read_table(finished / "attention" / f"{name}.parquet") for name in ("heads", "differences")
     )
     summary = read_json(finished / "attention" / "summary.json")["domains"]
-    assert heads.column_names == ["domain", "layer", "head", "metric", "value", "ci_low", "ci_high"]
-    assert differences.column_names == ["domain", "baseline", *heads.column_names[1:], "q_value"]
+    assert heads.column_names[:7] == ["domain", "layer", "head", "metric", "value", "ci_low", "ci_high"]
+    assert differences.column_names[:9] == ["domain", "baseline", *heads.column_names[1:7], "q_value"]
     assert [(one["documents"], one["tokens"]) for one in summary.values()] == [(20, 1400), (11, 770)]
     for index, metric in enumerate(HEAD_METRICS):
         web, odd = expected["web"][..., index], expected[ODD_NAME][..., index]
@@ -76,7 +79,7 @@ def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, dec
 
 
 def test_one_replica_and_two_give_the_same_tables_and_more_samples_extend_a_run(
-    cli, finished, decoder, sources, tmp_path
+    cli, finished, no_ray, no_figures, decoder, sources, tmp_path
 ):
     units = tmp_path / "attention" / "units"
     assert cli(*command(decoder, sources, tmp_path, "--replicas", 1, "--samples", 5)).code == 0
@@ -90,12 +93,12 @@ def test_one_replica_and_two_give_the_same_tables_and_more_samples_extend_a_run(
     assert_same_tables(tmp_path, finished)
 
 
-def test_a_killed_run_resumes_without_redoing_units(cli, finished, decoder, sources, tmp_path):
+def test_a_killed_run_resumes_without_redoing_units(cli, finished, no_ray, no_figures, decoder, sources, tmp_path):
     run, log = tmp_path / "run", tmp_path / "log"
     units, arguments = run / "attention" / "units", command(decoder, sources, run, "--replicas", 1)
     # Killed in place of its third commit, so that the moment does not depend on timing.
     script = f"""
-import os, signal, jobs.cli, pipelines.attention as stage
+import os, signal, jobs.cli, pipelines.attention_model as stage
 commit, commits = stage.store.commit_unit, iter([True, True, False])
 stage.store.commit_unit = lambda *unit: commit(*unit) if next(commits) else os.kill(os.getpid(), signal.SIGKILL)
 jobs.cli.main({arguments!r})
@@ -107,11 +110,12 @@ jobs.cli.main({arguments!r})
     assert "attention stage is unfinished" in cli("report", run).out
 
     assert "resuming; 16 of 31 windows are done" in cli(*arguments).err
+    assert sum(len(windows) for windows, _ in no_ray) == 15
     assert committed.items() < stamps(units).items()
     assert_same_tables(run, finished)
 
 
-def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, decoder, sources, tmp_path):
+def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, no_figures, decoder, sources, tmp_path):
     run, moved, model = (shutil.copytree(folder, tmp_path / folder.name) for folder in (finished, sources, decoder))
     before = stamps(run / "attention" / "units")
     # As an extension leaves it that is stopped before its first unit.
@@ -134,7 +138,7 @@ def test_the_report_keeps_a_name_as_text(cli, finished):
     assert ODD_NAME in result.out
     assert "<script" not in page
     assert "../&lt;script&gt;$x_{ [red]" in page
-    assert page.count("<img") == len(list((finished / "report" / "figures").glob("*.png"))) == 4
+    assert page.count("<img") == len(list((finished / "report" / "figures").glob("*.png"))) == 10
     assert "model-written" not in page
 
 

@@ -18,6 +18,8 @@ from jobs.study_file import load_study
 from tests import helpers
 from tests.helpers import write_jsonl, write_texts
 
+VARIANTS = "out: run\nattention: {model: model, tokens: 50, domains: {web: web.jsonl}, variants: "
+
 
 @pytest.fixture(autouse=True)
 def workplace(tmp_path, monkeypatch, decoder):
@@ -42,9 +44,13 @@ def workplace(tmp_path, monkeypatch, decoder):
         ("--tokens 257", ["257", "256 or fewer"]),
         ("--domain talk=~nobody-at-all/calls", ["does not exist"]),
         ("--speakers drop", ["would change nothing"]),
+        ("--turns shuffled", ["would change nothing"]),
+        ("--group-by team", ["no value of 'team' in any domain"]),
+        ("--group-by folder", ["no two folders"]),
         ("--samples 0", ["samples must be at least 1"]),
         ("--baseline code", ["'code' is not a domain"]),
         ("--text-column body", ["neither 'body' nor 'turns'"]),
+        ("--gpus-per-replica 0", ["at least 1"]),
         ("--model nothing", ["no model at 'nothing'"]),
         ("--model not/a/name", ["not/a/name"]),
         ("--out web.jsonl/run", ["not a writable folder"]),
@@ -73,6 +79,13 @@ def test_attention_mistakes(cli, tmp_path, options, words):
         ("run demo --set attention.sample=3", ["attention.sample", "Did you mean 'samples'"]),
         ("run demo --set samples", ["KEY=VALUE"]),
         ("init paper", ["no built-in study"]),
+        ("explain web.jsonl --model model --layer 2 --head 0 --out a.html", ["2 layers", "0 to 1"]),
+        ("explain web.jsonl --model model --layer 0 --head 4 --out a.html", ["4 heads", "0 to 3"]),
+        ("explain web.jsonl --model model --layer -1 --head 0 --out a.html", ["layer must be at least 0"]),
+        ("explain web.jsonl --model model --layer 0 --head 0 --out web.jsonl", ["an HTML file"]),
+        ("explain web.jsonl --model model --layer 0 --head 0 --id 77 --out a.html", ["no document '77'"]),
+        ("explain empty.jsonl --model model --layer 0 --head 0 --out a.html", ["no usable text"]),
+        ("themes --domain web=missing.jsonl --out run", ["missing.jsonl"]),
         ("report nothing", ["not a run folder"]),
         ("preview empty.jsonl", ["no usable text"]),
         ("preview a.warc", ["damaged", "no record"]),
@@ -87,11 +100,21 @@ def test_other_mistakes(cli, command, words):
     [
         ("out: run\natention: {}", ["'atention'", "Did you mean 'attention'"]),
         ("out: run\nattention: {model: m, domains: {web: {sources: a, column: b}}}", ["attention.domains.web.column"]),
-        ("out: run\nattention: {domains: {web: a}}", ["lacks attention.model"]),
+        ("out: run\nattention: {domains: {web: a}}", ["lacks attention.models"]),
         ("out: run\nattention: {model: m, domains: {web: a}, samples: true}", ["attention.samples", "integer"]),
         ("out: run\nattention: {model: m, domains: {web: a}, length: long}", ["attention.length", "'natural'"]),
         ("out: run\nattention: {model: m, domains: {web: []}}", ["web", "must not be empty"]),
-        ("out: run\nattention: {models: [a, b], domains: {web: a}}", ["exactly one model"]),
+        ("out: run\nattention: {model: a, models: [b], domains: {web: a}}", ["both `model` and `models`"]),
+        ("out: run\nattention: {models: [], domains: {web: a}}", ["models must not be empty"]),
+        ("out: run\nattention: {models: [a, b], revision: x, domains: {web: a}}", ["belongs to one model"]),
+        ("out: run\nattention: {models: [model, ./model], domains: {web: web.jsonl}}", ["listed twice"]),
+        (VARIANTS + "{x: {dtype: float16}}}", ["unknown key", "attention.variants.x.dtype"]),
+        (VARIANTS + "{x: {length: matched}}}", ["'x' changes nothing"]),
+        (VARIANTS + "{main: {seed: 1}}}", ["cannot be called 'main'"]),
+        (VARIANTS + "{x: {baseline: code}}}", ["variant 'x'", "'code' is not a domain"]),
+        (VARIANTS + "{x: {turns: shuffled}}}", ["variant 'x'", "would change nothing"]),
+        (VARIANTS + "{x: {tokens: 300}}}", ["variant 'x'", "256 or fewer"]),
+        ("out: run\nattention: {model: m, domains: {web: a}}\nthemes: {domains: [talk]}", ["lists 'talk'"]),
         ("out: run\nattention:\n  model: m\n  domains:\n    web: a\n    web: b", ["line 6", "duplicate key"]),
         ("out: run\nscan: {sources: a}", ["no classifier"]),
         ("attention: {model: m, domains: {web: a}}", ["no run folder"]),
@@ -171,7 +194,7 @@ def test_short_forms_and_overrides(tmp_path):
         "study.yaml", "run", ["attention.samples=7", "attention.domains.a.text_column=t", "attention.domains.d=v"]
     )
     assert (study.out, study.scan.language, study.scan.random_share) == ("run", "no", 0.001)
-    assert (study.attention.model, study.attention.samples, study.attention.baselines) == ("m", 7, ("a",))
+    assert (study.attention.models, study.attention.samples, study.attention.baselines) == (("m",), 7, ("a",))
     assert list(study.attention.domains.values()) == [
         Domain(sources=("x",), text_column="t"),
         Domain(sources=("y", "z")),

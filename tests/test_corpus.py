@@ -13,7 +13,7 @@ from conv_attn.corpus.markup import strip_markup
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.windows import cut_window, sample_windows
 from conv_attn.models import find_checkpoint
-from conv_attn.settings import AttentionSettings, Domain
+from conv_attn.settings import Domain, WindowSettings
 from tests.helpers import byte_tokenizer, read_jsonl, write_jsonl, write_texts
 
 TURNS = [
@@ -22,7 +22,7 @@ TURNS = [
     {"speaker": 0, "text": "Hi\nthere"},
 ]
 RECORDS = [{"id": "a", "text": "Café\u2028one", "turns": None}, {"id": "b", "text": None, "turns": [TURNS[0]]}]
-SETTINGS = AttentionSettings(model="m", domains={"web": Domain(sources=("s",))}, tokens=20, samples=5)
+SETTINGS = WindowSettings(tokens=20, samples=5)
 
 
 def corpus(*sources, **options):
@@ -179,3 +179,42 @@ def test_too_few_documents_are_all_used_and_counted(tmp_path, caplog):
     sample = sample_windows("web", corpus(path), byte_tokenizer(), SETTINGS)
     assert (len(sample.items), sample.read, sample.skipped) == (2, 5, {"duplicate": 1, "empty": 1, "too_short": 1})
     assert "only 2 usable documents, fewer than the 5" in caplog.text
+
+
+def test_shuffling_moves_whole_turns_inside_the_same_window():
+    tokenizer = find_checkpoint("openai-community/gpt2").tokenizer()
+    document = Document("id", "source", tuple(Turn("AB"[n % 2], f"Turn number {n}.") for n in range(60)))
+    plain, mixed = (
+        cut_window(document, tokenizer, replace(SETTINGS, tokens=99, turns=t)) for t in ("keep", "shuffled")
+    )
+    before, after = (tokenizer.decode(list(window.tokens)).split("\n") for window in (plain, mixed))
+    assert (sorted(after), after[0], after[-1]) == (sorted(before), before[0], before[-1])
+    assert (sorted(mixed.tokens), mixed.offset) == (sorted(plain.tokens), plain.offset)
+    assert (after != before, mixed.shuffled, plain.shuffled) == (True, True, False)
+    prose = replace(document, content=document.text())
+    assert not cut_window(prose, tokenizer, replace(SETTINGS, tokens=99, turns="shuffled")).shuffled
+
+
+@pytest.mark.parametrize("form", ["jsonl", "parquet"])
+def test_groups_from_a_column(tmp_path, form):
+    records = [{"text": "x", "team": team} for team in (0, 7, None)]
+    path = write_jsonl(tmp_path / f"a.{form}", records)
+    if form == "parquet":
+        pq.write_table(pa.Table.from_pylist(records), path)
+    assert [document.group for document in corpus(path, group_by="team").documents()] == ["0", "7", None]
+    with pytest.raises(UserError, match="line 1: 'team' must name one group"):
+        texts(write_jsonl(tmp_path / "b.jsonl", [{"text": "x", "team": [1, 2]}]), group_by="team")
+
+
+def test_groups_from_folders_and_sources_that_share_a_name(tmp_path):
+    for name in ("one/src/a.py", "one/src/deep/b.py", "one/c.py", "two/src/d.py"):
+        (tmp_path / "repos" / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / "repos" / name).write_text(name[-4])
+
+    def labels(*sources):
+        documents = corpus(*(tmp_path / "repos" / source for source in sources), group_by="folder").documents()
+        return {document.content: (document.source, document.group) for document in documents}
+
+    assert labels("") == dict.fromkeys("abc", ("repos", "one")) | {"d": ("repos", "two")}
+    assert labels("one/src", "two/src") == {"a": ("one/src",) * 2, "b": ("one/src", "deep"), "d": ("two/src",) * 2}
+    assert labels("two/src") == {"d": ("src", None)}

@@ -79,6 +79,14 @@ def test_the_rest_stays_exact_when_the_first_token_takes_everything():
     assert_matches_reference(query, key, value, Scoring(1.0))
 
 
+@pytest.mark.parametrize("dtype", [torch.float32, torch.float16])
+def test_a_row_with_all_its_weight_on_one_token_has_no_entropy(dtype):
+    each_alone = 100 * torch.eye(8, dtype=dtype).expand(1, 2, 8, 8)
+    rows = tiled_attention(each_alone, each_alone, each_alone, Scoring(1.0))[1]
+    assert (rows.self_attention == 1).all()
+    assert torch.stack([rows.entropy, rows.entropy_no_first, rows.entropy_renormalized]).abs().max() < 1e-20
+
+
 def test_scores_beyond_the_range_of_float16():
     query, key, value = tensors(40)
     query, key = (query * 200).half(), (key * 200).half()

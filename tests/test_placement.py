@@ -37,6 +37,20 @@ def test_what_can_never_be_given_is_refused(nodes, asked, message):
         place("attention", Resources(**asked), nodes, 1, replica_bytes=10)
 
 
+def test_a_replica_of_several_gpus_stays_on_one_node():
+    nodes = [Node(8, gpus=4), Node(8, gpus=3), Node(8, gpus=1)]
+    placement = place("attention", Resources(), nodes, 99, 10, gpus_each=2)
+    assert (placement.replicas, placement.ray_options) == (3, {"num_cpus": 0, "num_gpus": 2})
+    assert place("attention", Resources(gpus=5), nodes, 99, 10, gpus_each=2).replicas == 2
+    for asked, each, message in [
+        ({}, 5, "can have 4 on"),
+        ({"gpus": 0}, 2, "can have 0"),
+        ({"replicas": 4}, 2, "give 3"),
+    ]:
+        with pytest.raises(UserError, match=message):
+            place("attention", Resources(**asked), nodes, 99, 10, gpus_each=each)
+
+
 def test_nodes_that_an_autoscaler_could_add_count(cluster, monkeypatch):
     import ray
     from ray.core.generated.autoscaler_pb2 import ClusterConfig

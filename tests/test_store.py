@@ -4,7 +4,7 @@ from pyarrow import fs
 
 from conv_attn import UserError
 from conv_attn.errors import LostWorkError
-from conv_attn.store.attention import Unit, pending_units
+from conv_attn.store.attention_units import Unit, pending_units
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import RunFolder
 

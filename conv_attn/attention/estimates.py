@@ -1,4 +1,4 @@
-"""Values, 95% intervals and tests from moments. The document is the unit of every interval."""
+"""Values, 95% intervals and tests from moments. docs/attention.md explains the choices."""
 
 from __future__ import annotations
 
@@ -16,34 +16,58 @@ RESOLUTION = 1e-7
 
 @dataclass(frozen=True)
 class Estimate:
-    """Arrays of one shape. One document has no variance, so all but `value` is then NaN."""
+    """Arrays of one shape. A cell with one unit has NaN in all but `value`, and one with none has it everywhere."""
 
     value: Array
     variance: Array
     freedom: Array
+    spread: Array
+    """The variance between the units themselves."""
 
     @classmethod
+    @np.errstate(divide="ignore", invalid="ignore")
     def of(cls, moments: Moments) -> Estimate:
-        """The ratio of sums, with its linearised variance."""
-        x, n, xx, xn, nn = np.asarray(moments.sums)
+        """The ratio of sums, with its linearised variance.
+
+        A large unit pulls the ratio towards itself, so its residual understates its error. The correction and
+        Satterthwaite's degrees of freedom allow for the worst case, in which a unit is no more precise for being large.
+        For G units of one size they are G / (G - 1) and G - 1: Student's t.
+        """
+        x, xx, xn, units, n, *powers = np.asarray(moments.sums)
+        s2, s3, s4, s5 = (total / n**power for power, total in enumerate(powers, 2))
+        # The mean and half the variance of the residuals' sum of squares in that case, where the truth is s2.
+        expected = np.where(units > 1, s2 - 2 * s3 + s2**2, np.nan)
+        scatter = s4 * (1 + 4 * s2) - 4 * s5 + s2**4 - 4 * s2**2 * s3 + 2 * s3**2
+        freedom = np.clip(expected**2 / scatter, 1, units - 1)
+
         value = x / n
-        freedom = np.full_like(value, moments.documents - 1 or np.nan)
-        variance = (xx - 2 * value * xn + value**2 * nn) * moments.documents / freedom / n**2
-        return cls(value, np.maximum(variance, (RESOLUTION * np.maximum(np.abs(value), RESOLUTION)) ** 2), freedom)
+        variance = (xx - 2 * value * xn) / n**2 + value**2 * s2
+        variance = np.maximum(variance * s2 / expected, (RESOLUTION * np.maximum(np.abs(value), RESOLUTION)) ** 2)
+        return cls(value, variance, freedom, variance / s2)
+
+    def __getitem__(self, cells: slice) -> Estimate:
+        return Estimate(*(part[cells].copy() for part in (self.value, self.variance, self.freedom, self.spread)))
 
     def __sub__(self, other: Estimate) -> Estimate:
-        """The difference between independent samples, with Welch's degrees of freedom."""
+        """The difference between independent samples, with Welch's degrees of freedom and their mean spread."""
         variance = self.variance + other.variance
         freedom = variance**2 / (self.variance**2 / self.freedom + other.variance**2 / other.freedom)
-        return Estimate(self.value - other.value, variance, freedom)
+        return Estimate(self.value - other.value, variance, freedom, (self.spread + other.spread) / 2)
 
-    def columns(self) -> dict[str, Array]:
+    def columns(self, prefix: str = "") -> dict[str, Array]:
         half_width = stats.t.ppf(0.975, self.freedom) * np.sqrt(self.variance)
-        return {"value": self.value, "ci_low": self.value - half_width, "ci_high": self.value + half_width}
+        values = {"value": self.value, "ci_low": self.value - half_width, "ci_high": self.value + half_width}
+        return {prefix + name: array for name, array in values.items()}
 
     def q_values(self) -> Array:
-        """Benjamini-Hochberg against a value of zero, with all cells as one family."""
-        p_values = 2 * stats.t.sf(np.abs(self.value) / np.sqrt(self.variance), self.freedom)
-        if np.isnan(p_values).any():
-            return np.full_like(p_values, np.nan)
-        return stats.false_discovery_control(p_values.ravel()).reshape(p_values.shape)
+        """Benjamini-Hochberg against a value of zero, with all cells that can be tested as one family."""
+        values = 2 * stats.t.sf(np.abs(self.value) / np.sqrt(self.variance), self.freedom)
+        tested = ~np.isnan(values)
+        values[tested] = stats.false_discovery_control(values[tested])
+        return values
+
+
+def share_interval(hits: int, total: int) -> tuple[float, float]:
+    """Clopper and Pearson's."""
+    low, high = stats.binomtest(hits, total).proportion_ci()
+    return float(low), float(high)

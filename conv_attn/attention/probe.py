@@ -1,20 +1,21 @@
 """Runs a transformers decoder with our kernel in place of its attention, and collects each window's sums."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
 
-from conv_attn.attention.rows import Rows, Scoring
-from conv_attn.attention.sums import HEAD_METRICS, INTERDEPENDENCY_TOKENS, WindowSums
+from conv_attn.attention.recorder import Kernel, Recorder
+from conv_attn.attention.rows import Scoring
+from conv_attn.attention.sums import WindowSums, embedded_layers
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.errors import UserError, first_line
-
-Kernel = Callable[[Tensor, Tensor, Tensor, Scoring], tuple[Tensor, Rows]]
 
 IMPLEMENTATION = "conv_attn"
 # Tensors that models hand to every attention function although they do not enter the scores.
@@ -30,31 +31,6 @@ class _CausalMask:
     """Travels through the model in place of a T x T mask."""
 
     window: int | None
-
-
-class _Recorder:
-    """Runs the kernel for each layer of one batch, and sums its rows while leaving out the padding."""
-
-    def __init__(self, kernel: Kernel, real: Tensor, middle_layer: int) -> None:
-        self.kernel = kernel
-        self.real = real[:, None, :]
-        self.middle_layer = middle_layer
-        self.layers: list[Tensor] = []
-        self.off_diagonal = torch.empty(0)
-
-    def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
-        output, rows = self.kernel(query, key, value, scoring)
-        if len(self.layers) == self.middle_layer:
-            others = rows.mass - rows.self_attention
-            others_no_first = others - rows.first_token
-            others_no_first[..., 0] = 0
-            self.off_diagonal = self._sum([others, others_no_first], INTERDEPENDENCY_TOKENS).mean(1)
-        self.layers.append(self._sum([getattr(rows, name) for name in (*HEAD_METRICS, "mass")]))
-        return output
-
-    def _sum(self, statistics: list[Tensor], rows: int | None = None) -> Tensor:
-        """Several [B, H, T] to one [B, H, several]."""
-        return torch.stack(statistics).where(self.real, 0)[..., :rows].sum(-1).movedim(0, -1)
 
 
 def _mask(
@@ -76,7 +52,7 @@ def _attention(
     value: Tensor,
     attention_mask: object,
     *,
-    conv_attn_recorder: _Recorder | None = None,
+    conv_attn_recorder: Recorder | None = None,
     scaling: float | None = None,
     softcap: float | None = None,
     s_aux: Tensor | None = None,
@@ -94,53 +70,84 @@ def _attention(
     return output.transpose(1, 2).contiguous(), None
 
 
+def decoder_blocks(model: PreTrainedModel) -> torch.nn.ModuleList:
+    layers = model.config.get_text_config().num_hidden_layers
+    # A multimodal model's vision tower may be as deep as its decoder.
+    for part in model.get_decoder().modules():
+        if isinstance(part, torch.nn.ModuleList) and len(part) == layers:
+            return part
+    raise _UnsupportedError(f"it has no list of {layers} blocks")
+
+
 @contextmanager
-def _probed(model: PreTrainedModel) -> Iterator[None]:
-    """Routes the model's attention to `_attention`, and leaves the model as it was."""
+def _probed(model: PreTrainedModel, recorder: Recorder, layers: int) -> Iterator[None]:
+    """Routes the model's attention to `_attention` and its blocks' outputs to the recorder, then undoes it all."""
     AttentionInterface.register(IMPLEMENTATION, _attention)
     AttentionMaskInterface.register(IMPLEMENTATION, _mask)
-    stock, training = model.config._attn_implementation, model.training
+    parts = {"": model.config} | {name: getattr(model.config, name, None) for name in model.config.sub_configs}
+    stock = {
+        name: config._attn_implementation
+        for name, config in parts.items()
+        if getattr(config, "_attn_implementation", None)
+    }
+    training = {module: module.training for module in model.modules()}
     try:
-        model.eval().set_attn_implementation(IMPLEMENTATION)
-        yield
-    except (_UnsupportedError, TypeError, AttributeError) as error:
-        # The last two come from models that compute with the mask themselves.
+        with ExitStack() as undo:
+            undo.callback(model.set_attn_implementation, stock)
+            model.eval().set_attn_implementation(IMPLEMENTATION)
+            for layer in set(embedded_layers(layers).values()):
+                block = decoder_blocks(model)[layer]
+                undo.enter_context(block.register_forward_hook(partial(recorder.keep_states, layer)))
+            yield
+    except (_UnsupportedError, TypeError, AttributeError, KeyError) as error:
+        # The last three come from models that compute with the mask themselves, or have their own list of kernels.
         name = model.name_or_path or type(model).__name__
         raise UserError(
             f"The attention of '{name}' ({model.config.model_type}) cannot be measured: {first_line(error)}. "
             "Choose a causal decoder such as Llama, GPT-2 or GPT-NeoX."
         ) from error
     finally:
-        model.train(training).set_attn_implementation(stock)
+        for module, mode in training.items():
+            module.training = mode
 
 
-@torch.inference_mode()
+# Not inference_mode: a buffer that the model rebuilds in a forward pass would be unfit for training afterwards.
+@torch.no_grad()
 def measure(
-    model: PreTrainedModel, windows: Sequence[Sequence[int]], *, loss: bool, kernel: Kernel = tiled_attention
+    model: PreTrainedModel,
+    windows: Sequence[Sequence[int]],
+    *,
+    loss: bool,
+    traced_tokens: int = 0,
+    kernel: Kernel = tiled_attention,
 ) -> list[WindowSums]:
     """One forward pass over the windows as a batch. Each has at least two tokens."""
-    tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(window) for window in windows], batch_first=True)
+    tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(list(window)) for window in windows], batch_first=True)
     real = torch.arange(tokens.shape[1]) < torch.tensor([len(window) for window in windows])[:, None]
     tokens = tokens.to(model.device)
     layers = model.config.get_text_config().num_hidden_layers
-    recorder = _Recorder(kernel, real.to(model.device), layers // 2)
-    with _probed(model):
-        output = (model if loss else model.base_model)(tokens, use_cache=False, conv_attn_recorder=recorder)
-        if len(recorder.layers) != layers:
-            raise _UnsupportedError(f"its {layers} layers reached the kernel {len(recorder.layers)} times")
-        if len({layer.shape for layer in recorder.layers}) > 1:
+    recorder = Recorder(kernel, real.to(model.device), layers // 2, traced_tokens)
+    options = {"use_cache": False, "output_attentions": False, "return_dict": True}
+    with _probed(model, recorder, layers):
+        output = (model if loss else model.base_model)(tokens, conv_attn_recorder=recorder, **options)
+        if len(recorder.heads) != layers:
+            raise _UnsupportedError(f"its {layers} layers reached the kernel {len(recorder.heads)} times")
+        if len({layer.shape for layer in recorder.heads}) > 1:
             raise _UnsupportedError("its layers differ in their number of heads")
 
-    heads = torch.stack(recorder.layers, dim=1).cpu()
+    kept = [recorder.states[layer] for layer in embedded_layers(layers).values()]
+    heads, states, entropy = (torch.stack(by, 1).cpu().numpy() for by in (recorder.heads, kept, recorder.token_entropy))
+    positions, weights = (recorder.positions / layers).cpu().numpy(), recorder.weights.cpu().numpy()
     losses = [_loss(output.logits[i], tokens[i, : len(window)]) if loss else None for i, window in enumerate(windows)]
-    if not (heads.isfinite().all() and torch.tensor([value or 0.0 for value in losses]).isfinite().all()):
+    if not all(np.isfinite(part).all() for part in (heads, states, [value or 0.0 for value in losses])):
         raise UserError(f"The model gave NaN or infinity in {model.dtype}. Try --dtype float32 or bfloat16.")
     return [
-        WindowSums(len(window), heads[i].numpy(), *recorder.off_diagonal[i].tolist(), loss=losses[i])  # type: ignore[misc]
-        for i, window in enumerate(windows)
+        WindowSums(n, heads[i], positions[i, :n], weights[i, :n], losses[i], states[i], entropy[i, ..., :n])
+        for i, n in enumerate(map(len, windows))
     ]
 
 
 def _loss(logits: Tensor, tokens: Tensor) -> float:
-    losses = torch.nn.functional.cross_entropy(logits[: len(tokens) - 1].float(), tokens[1:], reduction="none")
+    targets = tokens[1:].to(logits.device)
+    losses = torch.nn.functional.cross_entropy(logits[: len(targets)].float(), targets, reduction="none")
     return losses.double().sum().item()

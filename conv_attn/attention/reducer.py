@@ -1,92 +1,109 @@
-"""Folds windows' sums into each domain's statistics, and lays those out as tables."""
+"""Folds a domain's windows into its statistics, while holding one window's sums at a time."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
-from itertools import product
-from typing import Any
+from typing import NamedTuple
 
 import numpy as np
 
 from conv_attn.attention.estimates import Estimate
-from conv_attn.attention.sums import HEAD_METRICS, Array, Moments, Ratio, WindowSums
+from conv_attn.attention.layout import Layout
+from conv_attn.attention.sums import Array, Moments, Ratio, WindowSums
+from conv_attn.corpus.windows import Window
 
-Columns = dict[str, list[Any]]
+
+class Measured(NamedTuple):
+    """A domain's windows and their sums, which may be read from storage as they are asked for."""
+
+    windows: Sequence[Window]
+    sums: Sequence[WindowSums]
+
+
+@dataclass(frozen=True)
+class Pool:
+    """Some documents taken together."""
+
+    counts: dict[str, int]
+    """Of documents, groups and tokens."""
+    estimate: Estimate
+    """With the group as its unit."""
+    spread: Array
+    """The variance between documents."""
+
+    def __getitem__(self, cells: slice) -> Pool:
+        return Pool(self.counts, self.estimate[cells], self.spread[cells].copy())
+
+    def minus(self, baseline: Pool) -> dict[str, Array]:
+        """The columns of a difference (Eq. 4). Its cells are one family of tests."""
+        difference = self.estimate - baseline.estimate
+        effect_size = difference.value / np.sqrt((self.spread + baseline.spread) / 2)
+        return difference.columns() | {"q_value": difference.q_values(), "effect_size": effect_size}
 
 
 @dataclass(frozen=True)
 class DomainStatistics:
-    documents: int
-    tokens: int
-    heads: Estimate
-    """[layers, heads, HEAD_METRICS]."""
-    overall: Estimate
-    """One cell for each of `overall_metrics`."""
-    overall_metrics: tuple[str, ...]
+    pool: Pool
+    across_corpora: Estimate
+    """The plain mean of the sources' values, with the source as its unit."""
+    sources: dict[str, Pool]
+    """The view `overall` alone, largest source first."""
+
+    def values(self, cells: slice) -> dict[str, Array]:
+        columns = self.across_corpora[cells].columns("corpora_")
+        return self.pool.estimate[cells].columns() | (columns if len(self.sources) > 1 else _blank(columns))
+
+    def minus(self, baseline: DomainStatistics, cells: slice) -> dict[str, Array]:
+        """Across corpora, a side that has only one brings its interval over documents or groups."""
+        first, second = (one.across_corpora if len(one.sources) > 1 else one.pool.estimate for one in (self, baseline))
+        columns = (first[cells] - second[cells]).columns("corpora_")
+        several = len(self.sources) > 1 or len(baseline.sources) > 1
+        return self.pool[cells].minus(baseline.pool[cells]) | (columns if several else _blank(columns))
 
 
-def reduce_domain(windows: Iterable[WindowSums], full_window: int) -> DomainStatistics:
-    """Holds one window at a time. There must be at least one."""
-    heads, overall, tokens = Moments(), Moments(), 0
-    for window in windows:
-        ratios = window.overall(full_window)
-        heads += Moments.of(window.by_head())
-        overall += Moments.of(Ratio(*np.array(list(ratios.values())).T))
-        tokens += window.tokens
-    return DomainStatistics(heads.documents, tokens, Estimate.of(heads), Estimate.of(overall), tuple(ratios))
+def reduce_domain(domain: Measured, layout: Layout) -> DomainStatistics:
+    everything = range(len(domain.windows))
+    pool = _pool(domain, everything, layout)
+    members = _split(everything, lambda index: domain.windows[index].source)
+    corpora, sources = Moments(), {}
+    for indices in sorted(members, key=len, reverse=True):
+        source = _pool(domain, indices, layout) if len(members) > 1 else pool
+        reached = ~np.isnan(source.estimate.value)
+        corpora += Moments.of(Ratio(np.where(reached, source.estimate.value, 0), reached.astype(float)))
+        sources[domain.windows[indices[0]].source] = source[layout.views["overall"].cells]
+    return DomainStatistics(pool, Estimate.of(corpora), sources)
 
 
-def heads_table(domains: dict[str, DomainStatistics]) -> Columns:
-    table: Columns = {name: [] for name in ("domain", "layer", "head", "metric", "value", "ci_low", "ci_high")}
-    for name, statistics in domains.items():
-        _append_heads(table, {"domain": name}, statistics.heads.columns())
-    return table
+def groups_of(windows: Sequence[Window], indices: Iterable[int]) -> list[list[int]]:
+    return _split(indices, lambda index: index if windows[index].group is None else windows[index].group)
 
 
-def differences_table(domains: dict[str, DomainStatistics], baselines: Sequence[str]) -> Columns:
-    """Domain minus baseline (Eq. 4). Each comparison is one family of tests."""
-    names = ("domain", "baseline", "layer", "head", "metric", "value", "ci_low", "ci_high", "q_value")
-    table: Columns = {name: [] for name in names}
-    for baseline, name in product(baselines, domains):
-        if name != baseline:
-            difference = domains[name].heads - domains[baseline].heads
-            values = difference.columns() | {"q_value": difference.q_values()}
-            _append_heads(table, {"domain": name, "baseline": baseline}, values)
-    return table
+def _pool(domain: Measured, indices: Sequence[int], layout: Layout) -> Pool:
+    """Reads group by group, so that one group's total is open at a time."""
+    groups = groups_of(domain.windows, indices)
+    by_document, by_group, tokens = Moments(), Moments(), 0
+    for group in groups:
+        total = None
+        for index in group:
+            sums = domain.sums[index]
+            ratio = layout.ratio(sums)
+            total = ratio if total is None else total + ratio
+            by_document += Moments.of(ratio)
+            tokens += sums.tokens
+        if total is not None:
+            by_group += Moments.of(total)
+    counts = {"documents": len(indices), "groups": len(groups), "tokens": tokens}
+    return Pool(counts, Estimate.of(by_group), Estimate.of(by_document).spread)
 
 
-def summarize(domains: dict[str, DomainStatistics], baselines: Sequence[str]) -> dict[str, Any]:
-    """Whole-model values by domain, and their differences by baseline and domain."""
-    return {
-        "domains": {
-            name: {"documents": one.documents, "tokens": one.tokens, **_by_metric(one.overall_metrics, one.overall)}
-            for name, one in domains.items()
-        },
-        "differences": {
-            baseline: {
-                name: _by_metric(one.overall_metrics, one.overall - domains[baseline].overall)
-                for name, one in domains.items()
-                if name != baseline
-            }
-            for baseline in baselines
-        },
-    }
+def _split(indices: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:
+    parts = defaultdict(list)
+    for index in indices:
+        parts[key(index)].append(index)
+    return list(parts.values())
 
 
-def _append_heads(table: Columns, labels: dict[str, str], values: dict[str, Array]) -> None:
-    layer, head, metric = (index.ravel().tolist() for index in np.indices(values["value"].shape))
-    rows: Columns = {name: [label] * len(layer) for name, label in labels.items()}
-    rows |= {"layer": layer, "head": head, "metric": [HEAD_METRICS[index] for index in metric]}
-    rows |= {name: array.ravel().tolist() for name, array in values.items()}
-    for name, column in table.items():
-        column.extend(rows[name])
-
-
-def _by_metric(metrics: Sequence[str], estimate: Estimate) -> dict[str, dict[str, float | None]]:
-    columns = estimate.columns()
-    return {
-        metric: {name: None if math.isnan(array[index]) else float(array[index]) for name, array in columns.items()}
-        for index, metric in enumerate(metrics)
-    }
+def _blank(columns: dict[str, Array]) -> dict[str, Array]:
+    return {name: np.full_like(array, np.nan) for name, array in columns.items()}

@@ -23,6 +23,10 @@ class Scoring:
     sinks: Tensor | None = None
     """[H]: one more logit in every row's softmax, whose weight goes to no token."""
 
+    def cap_(self, scores: Tensor) -> Tensor:
+        """Soft-caps in place."""
+        return scores.div_(self.softcap).tanh_().mul_(self.softcap) if self.softcap else scores
+
 
 class Rows(NamedTuple):
     """Float64 statistics of each query row i, whose weights are a[j]. Each is [B, H, T]; entropies are in nats."""

@@ -1,12 +1,11 @@
 """Partial sums: what a replica emits for each window, and the moments that the reducer folds them into.
 
-Every statistic is a ratio of two sums over documents. L layers, H heads, M = len(HEAD_METRICS).
+Every statistic is a ratio of two sums over documents. L layers, H heads, T tokens, D hidden size.
 """
 
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -14,62 +13,76 @@ from numpy.typing import NDArray
 Array = NDArray[np.float64]
 
 HEAD_METRICS = ("distance", "entropy", "entropy_no_first", "entropy_renormalized", "first_token", "self_attention")
+POSITION_METRICS = HEAD_METRICS[:3]
+WEIGHT_METRICS = ("weight_given", "weight_given_no_first", "weight_received")
 INTERDEPENDENCY_TOKENS = 512
 """The paper's N in Eq. 5. Longer windows count their first N rows."""
+EMBEDDED_WINDOWS = 2000
+"""How many windows, from the start of a domain's sample, keep their hidden states."""
+EXAMPLE_TOKENS = 256
+"""How many tokens of a domain's first window keep every head's entropy."""
 
 
-class Ratio(NamedTuple):
-    """One document's share of a numerator and a denominator of one shape."""
-
-    numerator: Array
-    denominator: Array
+def embedded_layers(layers: int) -> dict[str, int]:
+    return {"first": 0, "middle": layers // 2, "last": layers - 1}
 
 
 @dataclass(frozen=True)
 class WindowSums:
-    """Sums over the query rows of one window."""
+    """What is kept of one window's forward pass."""
 
     tokens: int
     heads: Array
-    """[L, H, M + 1]: the metrics, then the mass."""
-    off_diagonal: float
-    """Weight on other tokens in the middle layer's first N rows, as a mean over heads."""
-    off_diagonal_no_first: float
+    """[L, H, HEAD_METRICS and the mass]: sums over the query rows."""
+    positions: Array
+    """[T, POSITION_METRICS and the mass]: means over the layers and heads."""
+    weights: Array
+    """[min(T, N), WEIGHT_METRICS]: row and column sums of the middle layer's mean matrix, without its diagonal."""
     loss: float | None
-    """Summed over the tokens - 1 predictions."""
+    """Summed over the T - 1 predictions."""
+    states: NDArray[np.float32] | None = None
+    """[3, D]: the outputs of `embedded_layers`, averaged over all tokens but the first."""
+    token_entropy: NDArray[np.float32] | None = None
+    """[L, H, the first few tokens]."""
 
     def by_head(self) -> Ratio:
-        """[L, H, M]."""
+        """[L, H, HEAD_METRICS]."""
         denominator = np.full_like(self.heads[..., :-1], self.tokens)
         denominator[..., HEAD_METRICS.index("distance")] = self.heads[..., -1]
         denominator[..., HEAD_METRICS.index("entropy_renormalized")] = self.tokens - 1
         return Ratio(self.heads[..., :-1], denominator)
 
-    def overall(self, full_window: int) -> dict[str, tuple[float, float]]:
-        """The numerator and denominator of each whole-model metric, where a full window has `full_window` tokens."""
-        numerator, denominator = (part.mean((0, 1)) for part in self.by_head())
-        ratios = dict(zip(HEAD_METRICS, zip(numerator, denominator, strict=True), strict=True))
-        size, rows = min(full_window, INTERDEPENDENCY_TOKENS), min(self.tokens, INTERDEPENDENCY_TOKENS)
-        ratios["interdependency"] = (self.off_diagonal, rows * (size - 1))
-        ratios["interdependency_total"] = (self.off_diagonal, rows / size)
-        ratios["interdependency_total_no_first"] = (self.off_diagonal_no_first, rows / size)
-        if self.loss is not None:
-            ratios["loss"] = (self.loss, self.tokens - 1)
-        return ratios
+
+@dataclass(frozen=True)
+class Ratio:
+    """A document's or a group's share of a numerator and a denominator of one shape. Merged by `+`."""
+
+    numerator: Array
+    denominator: Array
+
+    def __add__(self, other: Ratio) -> Ratio:
+        return Ratio(self.numerator + other.numerator, self.denominator + other.denominator)
+
+    def mean(self, axis: int | tuple[int, ...]) -> Ratio:
+        return Ratio(self.numerator.mean(axis), self.denominator.mean(axis))
+
+    @property
+    def value(self) -> Array:
+        return self.numerator / self.denominator
 
 
 @dataclass(frozen=True)
 class Moments:
-    """All that a ratio and its variance need, in a size that does not grow with the documents. Merged by `+`."""
+    """All that a ratio and its interval need, in a size that does not grow with the corpus. Merged by `+`."""
 
-    documents: int = 0
     sums: Array | float = 0.0
-    """[5, ...]: with numerator x and denominator n, the sums of x, n, x², xn and n²."""
+    """[9, ...]: over independent units of numerator x and denominator n, the sums of x, x², xn, [n > 0], n, ... n⁵."""
 
     @classmethod
-    def of(cls, ratio: Ratio) -> Moments:
-        x, n = ratio
-        return cls(1, np.stack([x, n, x * x, x * n, n * n]))
+    def of(cls, unit: Ratio) -> Moments:
+        x, n = unit.numerator, unit.denominator
+        square = n * n
+        return cls(np.stack([x, x * x, x * n, n > 0, n, square, square * n, square * square, square * square * n]))
 
     def __add__(self, other: Moments) -> Moments:
-        return Moments(self.documents + other.documents, self.sums + other.sums)
+        return Moments(self.sums + other.sums)

@@ -37,7 +37,7 @@ def tiled_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
     key, value = key.to(dtype), value.to(dtype)
     output, rest = _attend_to_rest(grouped, key, value, scoring)
 
-    first_score = _cap((grouped @ key[:, :, None, 0, :, None]).squeeze(-1), scoring)
+    first_score = scoring.cap_((grouped @ key[:, :, None, 0, :, None]).squeeze(-1))
     if scoring.window:
         first_score[..., scoring.window :] = -torch.inf
     rows, rest_factor = _merge(first_score.double(), _Rest(*(part.double() for part in rest)), scoring)
@@ -67,7 +67,7 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
         rows, keys = slice(start, stop), slice(max(1, start - (scoring.window or tokens) + 1), stop)
         shape = (batch, kv_heads, group, stop - start, stop - keys.start)
         scores, weights = (memory[: math.prod(shape)].view(shape) for memory in scratch)
-        _cap(torch.matmul(query[:, :, :, rows].flatten(2, 3), key[:, :, keys].mT, out=scores.flatten(2, 3)), scoring)
+        scoring.cap_(torch.matmul(query[:, :, :, rows].flatten(2, 3), key[:, :, keys].mT, out=scores.flatten(2, 3)))
         _hide_unseen(scores, scoring.window)
         top = scores.amax(-1, keepdim=True)
         torch.exp(scores.sub_(top).clamp_(min=LOWEST_SCORE), out=weights)
@@ -84,10 +84,6 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
         by_row = (-1, 1, shape[-1])
         rest.scores[..., rows] = torch.bmm(scores.view(by_row), weights.view(by_row).mT).view(shape[:-1])
     return output, rest
-
-
-def _cap(scores: Tensor, scoring: Scoring) -> Tensor:
-    return scores.div_(scoring.softcap).tanh_().mul_(scoring.softcap) if scoring.softcap else scores
 
 
 def _hide_unseen(scores: Tensor, window: int | None) -> None:

@@ -7,8 +7,8 @@ from typing import Any
 
 from conv_attn.classifier.words import split_windows, split_words
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.sampling import draw
-from conv_attn.corpus.sources import Corpus, describe_counts
+from conv_attn.corpus.sampling import describe_counts, draw
+from conv_attn.corpus.sources import Corpus
 from conv_attn.errors import UserError
 from conv_attn.hashing import rank, uniform
 from conv_attn.settings import TrainSettings

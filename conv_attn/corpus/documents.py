@@ -30,6 +30,14 @@ class Document:
             return digest(self.content)
         return digest(*(part for turn in self.content for part in turn))
 
+    @property
+    def is_transcript(self) -> bool:
+        return not isinstance(self.content, str)
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text(speakers="drop", markup="keep").strip()
+
     def text(self, speakers: Speakers = "keep", markup: Markup = "strip") -> str:
         """A document as it is; a transcript as one line of `Speaker: text` for each turn that has any text."""
         if isinstance(self.content, str):

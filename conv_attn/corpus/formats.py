@@ -12,7 +12,8 @@ from typing import Any, TextIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from conv_attn.corpus.documents import Document, Turn
+from conv_attn.corpus.documents import Document
+from conv_attn.corpus.records import lacks_text, to_document
 from conv_attn.errors import UserError, first_line
 from conv_attn.files import SourceFile
 
@@ -39,16 +40,21 @@ def is_document_file(path: Path) -> bool:
     return _ending(path) in {".parquet", *JSONL, *TEXT, *CODE}
 
 
-def read_file(file: SourceFile, text_column: str) -> Iterator[Document]:
+def read_file(file: SourceFile, source: str, text_column: str, group_column: str | None = None) -> Iterator[Document]:
+    """`source` is the corpus of any document that does not name its own."""
     ending = _ending(file.path)
     if ending in STRUCTURED:
         raise UserError(f"{file.path}: {ending} files are not read as documents. Convert it to JSONL or plain text.")
     try:
-        if ending == ".parquet" or ending in JSONL:
-            records = _parquet(file.path, text_column) if ending == ".parquet" else _jsonl(file.path)
-            yield from (_document(record, file, number, text_column) for number, record in records)
-        else:
-            yield Document(file.name, file.root.name, _whole_text(file.path))
+        if ending != ".parquet" and ending not in JSONL:
+            yield Document(file.name, source, _whole_text(file.path))
+            return
+        records = _jsonl(file.path) if ending in JSONL else _parquet(file.path, text_column, group_column)
+        for number, record in records:
+            try:
+                yield to_document(record, f"{file.name}:{number}", source, text_column, group_column)
+            except ValueError as error:
+                raise UserError(f"{file.path}, {'line' if ending in JSONL else 'row'} {number}: {error}") from error
     except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
         raise UserError(f"Cannot read {file.path}: {first_line(error)}. Replace it, or leave it out.") from error
 
@@ -90,58 +96,11 @@ def _jsonl(path: Path) -> Iterator[tuple[int, Any]]:
                 ) from error
 
 
-def _parquet(path: Path, text_column: str) -> Iterator[tuple[int, Any]]:
+def _parquet(path: Path, text_column: str, group_column: str | None) -> Iterator[tuple[int, Any]]:
     with pq.ParquetFile(path) as file:
         names = file.schema_arrow.names
         if text_column not in names and "turns" not in names:
-            raise UserError(f"{path}: {_lacks_text(text_column, names)}")
-        batches = file.iter_batches(256, columns=[n for n in names if n in ("id", "source", "turns", text_column)])
+            raise UserError(f"{path}: {lacks_text(text_column, names)}")
+        wanted = ("id", "source", "turns", text_column, group_column)
+        batches = file.iter_batches(256, columns=[name for name in names if name in wanted])
         yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
-
-
-def _document(record: Any, file: SourceFile, number: int, text_column: str) -> Document:
-    try:
-        content = _content(record, text_column)
-    except ValueError as error:
-        raise UserError(
-            f"{file.path}, {'row' if _ending(file.path) == '.parquet' else 'line'} {number}: {error}"
-        ) from error
-    name = f"{file.name}:{number}" if record.get("id") is None else record["id"]
-    return Document(_string(name), _string(record.get("source") or file.root.name), content)
-
-
-def _content(record: Any, text_column: str) -> str | tuple[Turn, ...]:
-    if not isinstance(record, dict):
-        raise ValueError(f'a record must be an object such as {{"text": "..."}}, not a {type(record).__name__}.')
-    # A column that the user chose wins over `turns`.
-    if record.get("turns") and (text_column == "text" or text_column not in record):
-        return _turns(record["turns"])
-    if text_column not in record and "turns" not in record:
-        raise ValueError(_lacks_text(text_column, list(record)))
-    text = record.get(text_column)
-    if not isinstance(text, str | None):
-        raise ValueError(f"'{text_column}' must be a string, not a {type(text).__name__}.")
-    return _string(text)
-
-
-def _turns(turns: Any) -> tuple[Turn, ...]:
-    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
-        raise ValueError('\'turns\' must be a list of objects such as {"speaker": "A", "text": "..."}.')
-    for number, turn in enumerate(turns, 1):
-        if "speaker" not in turn or not isinstance(turn.get("text", 0), str | None):
-            raise ValueError(
-                f"turn {number} needs 'speaker' (null if unknown) and a string 'text'; it has {list(turn)}."
-            )
-    return tuple(Turn(" ".join(_string(turn["speaker"]).split()), _string(turn["text"])) for turn in turns)
-
-
-def _string(value: object) -> str:
-    """JSON can spell half a surrogate pair, which no tokenizer or Parquet file takes: it becomes U+FFFD."""
-    return "" if value is None else re.sub("[\ud800-\udfff]", "\ufffd", str(value))
-
-
-def _lacks_text(text_column: str, names: list[str]) -> str:
-    return (
-        f"there is neither '{text_column}' nor 'turns', only {', '.join(names) or 'an empty record'}. "
-        "Name the field that holds the text with --text-column (text_column in a study)."
-    )

@@ -2,15 +2,21 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from typing import Generic, TypeVar
+from typing import Generic, Protocol, TypeVar
 
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.sources import Corpus
 from conv_attn.hashing import rank
 
 Item = TypeVar("Item")
+
+
+class Documents(Protocol):
+    skipped: Counter[str]
+    """By reason, in the latest pass."""
+
+    def documents(self) -> Iterator[Document]: ...
 
 
 @dataclass(frozen=True)
@@ -23,7 +29,9 @@ class Sample(Generic[Item]):
     """By reason. Duplicates and short documents are counted only as far along the order as the sample reaches."""
 
 
-def draw(corpus: Corpus, size: int, seed: int, salt: str, prepare: Callable[[Document], Item | None]) -> Sample[Item]:
+def draw(
+    corpus: Documents, size: int, seed: int, salt: str, prepare: Callable[[Document], Item | None]
+) -> Sample[Item]:
     """The first `size` usable documents in hash order.
 
     `prepare` makes an item of a document, or returns None if it is too short. It may be slow: only a document that
@@ -49,3 +57,8 @@ def draw(corpus: Corpus, size: int, seed: int, salt: str, prepare: Callable[[Doc
     reached = Counter(reason for place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
     items = [item for _, item in sorted(heap, reverse=True)]
     return Sample(items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())))
+
+
+def describe_counts(counts: dict[str, int]) -> str:
+    """`{"too_short": 3, "empty": 1}` as `3 too short, 1 empty`."""
+    return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in Counter(counts).most_common()) or "none"

@@ -3,11 +3,15 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import NotTextError, is_document_file, read_file
+from conv_attn.corpus.sampling import describe_counts  # noqa: F401
 from conv_attn.errors import UserError
-from conv_attn.files import list_files
+from conv_attn.files import SourceFile, list_files, short_names
 from conv_attn.hashing import files_digest
 from conv_attn.settings import Domain
 
@@ -21,6 +25,11 @@ class Corpus:
         self.domain = domain
         kind = "JSONL, Parquet, text or source files"
         self.files = [file for source in domain.sources for file in list_files(source, is_document_file, kind)]
+        self.sources = short_names({file.root for file in self.files})
+        folders = {file.path: _folder(file) for file in self.files} if domain.group_by == "folder" else {}
+        names = short_names(set(folders.values()))
+        # Files that all lie in one folder are not sorted into groups.
+        self.groups = {path: names[folder] for path, folder in folders.items()} if len(names) > 1 else {}
         self.skipped: Counter[str] = Counter()
         """By reason, in the latest pass over `documents`."""
         self.has_transcripts = False
@@ -28,14 +37,17 @@ class Corpus:
 
     def documents(self) -> Iterator[Document]:
         self.skipped.clear()
+        group_column = None if self.domain.group_by == "folder" else self.domain.group_by
         for file in self.files:
             try:
-                for document in read_file(file, self.domain.text_column):
-                    self.has_transcripts |= not isinstance(document.content, str)
-                    if document.text(speakers="drop", markup="keep").strip():
-                        yield document
-                    else:
+                for document in read_file(file, self.sources[file.root], self.domain.text_column, group_column):
+                    if self.groups:
+                        document = replace(document, group=self.groups[file.path])
+                    self.has_transcripts |= document.is_transcript
+                    if document.is_empty:
                         self.skipped["empty"] += 1
+                    else:
+                        yield document
             except NotTextError:
                 # Trees of source code hold the odd binary or Latin-1 file, which should not stop a run.
                 if file.path == file.root:
@@ -46,13 +58,17 @@ class Corpus:
 
     def identity(self) -> dict[str, object]:
         """What a resumed run must find unchanged. The files may move."""
+        return {"files": len(self.files), "content": self._content, "text_column": self.domain.text_column}
+
+    @cached_property
+    def _content(self) -> str:
         try:
-            content = files_digest((file.name, file.path) for file in self.files)
+            return files_digest((file.name, file.path) for file in self.files)
         except OSError as error:
             raise UserError(f"Cannot read {error.filename}: {error.strerror}. Mend it, or leave it out.") from error
-        return {"files": len(self.files), "content": content, "text_column": self.domain.text_column}
 
 
-def describe_counts(counts: dict[str, int]) -> str:
-    """`{"too_short": 3, "empty": 1}` as `3 too short, 1 empty`."""
-    return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in Counter(counts).most_common()) or "none"
+def _folder(file: SourceFile) -> Path:
+    """The first folder below the source, so that a repository is one group at any depth; else the one that holds it."""
+    below = file.path.relative_to(file.root).parts
+    return file.root / below[0] if len(below) > 1 else file.path.parent

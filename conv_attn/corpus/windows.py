@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import logging
+from array import array
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import pairwise
 from typing import TYPE_CHECKING
 
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.sampling import Sample, draw
-from conv_attn.corpus.sources import Corpus, describe_counts
+from conv_attn.corpus.sampling import Documents, Sample, describe_counts, draw
 from conv_attn.errors import UserError
 from conv_attn.hashing import rank
-from conv_attn.settings import AttentionSettings
+from conv_attn.settings import WindowSettings
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -26,25 +28,41 @@ class Window:
     source: str
     offset: int
     """Of the window's first text token among the document's tokens."""
-    tokens: list[int]
+    tokens: Sequence[int]
+    group: str | None = None
+    shuffled: bool = False
+    """Whether its turns are out of order."""
 
 
-def cut_window(document: Document, tokenizer: PreTrainedTokenizerBase, settings: AttentionSettings) -> Window | None:
+def cut_window(document: Document, tokenizer: PreTrainedTokenizerBase, settings: WindowSettings) -> Window | None:
     """The BOS token, if the tokenizer has one, then a run of the text's tokens. None if the document is too short."""
     bos = [] if tokenizer.bos_token_id is None else [tokenizer.bos_token_id]
     text = document.text(settings.speakers, settings.markup)
-    tokens = tokenizer(text, add_special_tokens=False, verbose=False)["input_ids"]
+    tokens = tokenizer(text, add_special_tokens=False, split_special_tokens=True, verbose=False)["input_ids"]
     # With a single token there is no row from which to remove the first token, and nothing to predict.
     if len(bos) + len(tokens) < (settings.tokens if settings.length == "matched" else 2):
         return None
     room = settings.tokens - len(bos)
     places = max(1, len(tokens) - room + 1) if settings.window == "random" else 1
     offset = rank(settings.seed, "window", document.key) % places
-    return Window(document.id, document.source, offset, bos + tokens[offset : offset + room])
+    kept = ordered = tokens[offset : offset + room]
+    if settings.turns == "shuffled" and document.is_transcript:
+        kept = _shuffle_turns(ordered, tokenizer, settings.seed, document.key)
+    return Window(document.id, document.source, offset, array("i", bos + kept), document.group, kept != ordered)
+
+
+def _shuffle_turns(tokens: list[int], tokenizer: PreTrainedTokenizerBase, seed: int, key: str) -> list[int]:
+    """Reorders the turns between the window's first and last line break, so that it keeps the very same tokens."""
+    breaks = {token for token in set(tokens) if "\n" in tokenizer.decode([token])}
+    ends = [index for index, token in enumerate(tokens, 1) if token in breaks]
+    if not ends:
+        return tokens
+    turns = sorted(pairwise(ends), key=lambda turn: rank(seed, "turns", key, turn[0]))
+    return tokens[: ends[0]] + [token for start, stop in turns for token in tokens[start:stop]] + tokens[ends[-1] :]
 
 
 def sample_windows(
-    name: str, corpus: Corpus, tokenizer: PreTrainedTokenizerBase, settings: AttentionSettings
+    name: str, corpus: Documents, tokenizer: PreTrainedTokenizerBase, settings: WindowSettings
 ) -> Sample[Window]:
     cut = partial(cut_window, tokenizer=tokenizer, settings=settings)
     sample = draw(corpus, settings.samples, settings.seed, "attention", cut)
@@ -61,3 +79,17 @@ def sample_windows(
     else:
         log.info("%s: %d windows (%s).", name, len(sample.items), counts)
     return sample
+
+
+def check_windows(samples: dict[str, Sample[Window]], settings: WindowSettings, *, transcripts: bool) -> None:
+    """Refuses a control that would pass the untouched text off as its result."""
+    if settings.speakers != "keep" and not transcripts:
+        raise UserError(
+            f"--speakers {settings.speakers} would change nothing: it applies to records with `turns`, and no "
+            "domain has any. Give the transcripts in that form, or leave the option out."
+        )
+    if settings.turns == "shuffled" and not any(one.shuffled for sample in samples.values() for one in sample.items):
+        raise UserError(
+            "--turns shuffled would change nothing: no window holds several whole turns of a record with `turns`. "
+            "Give the transcripts in that form, raise --tokens, or leave the option out."
+        )

@@ -2,46 +2,121 @@
 
 import base64
 import json
-from importlib.resources import files
+from collections.abc import Iterator
+from functools import cache
 from typing import Any
 
 import jinja2
+import pyarrow as pa
 
-from conv_attn.report import tables
-from conv_attn.report.figures import heat_maps
+from conv_attn.report import attention_tables, crawl_tables, curves
+from conv_attn.report.heat_maps import heat_maps
+from conv_attn.report.plots import Plot, styles
 from conv_attn.report.results import Results
-from conv_attn.store.attention import DIFFERENCES, HEADS
+from conv_attn.report.tables import Table
+from conv_attn.report.themes import theme_tables
+from conv_attn.settings import MAIN_VARIANT
+from conv_attn.store import attention, comparison
 from conv_attn.store.run import RunFolder
 
-PAGE = "report/index.html"
+PAGE, FIGURES = "report/index.html", "report/figures"
 
 
 def write_report(run: RunFolder, results: Results) -> str:
-    """Returns the page's path."""
-    content: dict[str, Any] = {"cautions": results.cautions}
+    """Also writes those of the run's other models and variants. Returns the page's path."""
+    sections: dict[str, list[Table | Plot]] = {}
     if results.summary:
-        figures = list(heat_maps(run.read_table(HEADS), run.read_table(DIFFERENCES)))
-        for figure in figures:
-            for kind, image in figure.images.items():
-                run.write(f"report/figures/{figure.name}.{kind}", image)
-        content["attention"] = {
-            "settings": results.stages["attention"]["settings"],
-            "tables": list(tables.attention_tables(results.summary)),
-            "figures": figures,
-            "sampling": tables.sampling_table(results.summary),
-        }
+        sections["attention"] = list(_attention(run, results.summary))
+    if results.runs:
+        sections["comparison"] = list(_comparison(run, results.runs))
+        for child in comparison.children(run, results.runs):
+            write_report(child, Results.read(child))
+    if results.themes:
+        sections["themes"] = list(theme_tables(results.themes))
     if results.counted and results.ledger:
-        content["crawl_tables"] = [
-            tables.prevalence_table(results.counted, results.ledger),
-            tables.ledger_table(results.ledger),
-            tables.classifier_table(results.stages["scan"]["classifier"]),
+        sections["crawl"] = [
+            crawl_tables.prevalence_table(results.counted, results.ledger),
+            crawl_tables.ledger_table(results.ledger),
+            crawl_tables.classifier_table(results.stages["scan"]["classifier"]),
         ]
-    content["records"] = {
-        name: json.dumps(stage, indent=2, ensure_ascii=False) for name, stage in results.stages.items()
+    _write_figures(run, [item for items in sections.values() for item in items if isinstance(item, Plot)])
+    content = {
+        "cautions": results.cautions,
+        "stages": results.stages,
+        "examples": run.read_json(attention.EXAMPLES) if results.summary else [],
+        "records": {name: json.dumps(stage, indent=2, ensure_ascii=False) for name, stage in results.stages.items()},
     }
-
-    environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters["base64"] = lambda image: base64.b64encode(image).decode()
-    template = environment.from_string((files("conv_attn.report") / "page.html.jinja").read_text(encoding="utf-8"))
-    run.write(PAGE, template.render(content).encode(errors="backslashreplace"))
+    run.write(PAGE, _render("page", **content, **sections))
     return run.path(PAGE)
+
+
+def headline_tables(results: Results) -> Iterator[Table]:
+    """For the terminal."""
+    if results.counted and results.ledger:
+        yield crawl_tables.prevalence_table(results.counted, results.ledger)
+    if results.summary:
+        yield from attention_tables.headline(results.summary)
+    if results.runs:
+        yield from attention_tables.comparison_tables(results.runs)
+    if results.themes:
+        yield theme_tables(results.themes)[0]
+
+
+def explanation_page(model: str, example: dict[str, Any], cautions: list[str]) -> bytes:
+    return _render("explain", model=model, example=example, cautions=cautions)
+
+
+def _attention(run: RunFolder, summary: dict[str, Any]) -> Iterator[Table | Plot]:
+    def read(name: str) -> pa.Table:
+        return run.read_table(attention.table_name(name))
+
+    looks = styles(summary["domains"])
+    yield from attention_tables.headline(summary)
+    by_source = (read(name).to_pylist() for name in ("by_source", "by_source_differences"))
+    yield from attention_tables.corpora_tables(summary, *by_source)
+    yield attention_tables.sampling_table(summary)
+    yield from heat_maps(read("heads"), read("differences"))
+    if len(looks) > 1:
+        yield attention_tables.ranked_table(read("ranked_heads").to_pylist())
+    for axis in ("layer", "head"):
+        yield from curves.profiles(axis, read(f"by_{axis}"), read(f"by_{axis}_differences"), looks)
+    yield attention_tables.overall_table(summary)
+    yield curves.positions(read("by_position"), looks)
+
+    points, separation = read("embeddings"), attention_tables.separation_table(read("separation").to_pylist())
+    yield separation
+    if not points["x"].null_count:
+        titles = (
+            f"{block}\nsilhouette {first.split()[0]}, probe {second.split()[0]}"
+            for block, first, second in separation.rows
+        )
+        yield curves.embeddings(points, dict(zip(curves.distinct(points, "block"), titles, strict=True)), looks)
+
+
+def _comparison(run: RunFolder, runs: list[dict[str, Any]]) -> Iterator[Table | Plot]:
+    yield from attention_tables.comparison_tables(runs)
+    if len({one["model"] for one in runs}) > 1:
+        tables = (run.read_table(comparison.table_name(name)) for name in ("by_layer_differences", "by_layer"))
+        yield from curves.models_by_depth(*(curves.where(table, variant=MAIN_VARIANT) for table in tables))
+
+
+def _write_figures(run: RunFolder, plots: list[Plot]) -> None:
+    """A figure of an earlier baseline or sample must not lie among the current ones."""
+    images = {f"{plot.name}.{kind}": image for plot in plots for kind, image in plot.images.items()}
+    for name, image in images.items():
+        run.write(f"{FIGURES}/{name}", image)
+    for name in run.names(FIGURES):
+        if name not in images and name.endswith((".png", ".pdf")):
+            run.filesystem.delete_file(run.path(f"{FIGURES}/{name}"))
+
+
+@cache
+def _environment() -> jinja2.Environment:
+    loader = jinja2.PackageLoader("conv_attn.report", "")
+    environment = jinja2.Environment(loader=loader, autoescape=True, trim_blocks=True, lstrip_blocks=True)
+    environment.filters["base64"] = lambda image: base64.b64encode(image).decode()
+    return environment
+
+
+def _render(page: str, **content: Any) -> bytes:
+    return _environment().get_template(f"{page}.html.jinja").render(content).encode(errors="backslashreplace")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from conv_attn.store.attention import SUMMARY
+from conv_attn.store import attention, comparison, themes
 from conv_attn.store.crawl import LEDGER, PREVALENCE
 from conv_attn.store.run import RunFolder
 
@@ -18,6 +18,9 @@ class Results:
     """The finished ones, as in run.json."""
     cautions: list[str]
     summary: dict[str, Any] | None
+    runs: list[dict[str, Any]] | None
+    """Each model's and variant's summary, if there are several."""
+    themes: dict[str, Any] | None
     ledger: dict[str, Any] | None
     counted: dict[str, Any] | None
 
@@ -34,7 +37,9 @@ class Results:
         return cls(
             stages=finished,
             cautions=cautions,
-            summary=run.read_json(SUMMARY) if "attention" in finished else None,
+            summary=run.read_json(attention.SUMMARY) if "attention" in finished else None,
+            runs=run.read_json(comparison.SUMMARY)["runs"] if comparison.STAGE in finished else None,
+            themes=run.read_json(themes.SUMMARY) if "themes" in finished else None,
             ledger=run.read_json(LEDGER) if "scan" in finished else None,
             counted=run.read_json(PREVALENCE)["counted"] if "scan" in finished else None,
         )

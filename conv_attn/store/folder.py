@@ -3,8 +3,10 @@
 import json
 import os
 import uuid
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -37,13 +39,18 @@ class Folder:
         return sorted(name for name in names if name.endswith(ending) and not name.startswith("."))
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
+        with self._writing(name) as stream:
+            stream.write(content)
+
+    @contextmanager
+    def _writing(self, name: str) -> Iterator[pa.NativeFile]:
         """Writes under a hidden name that no reader lists, then renames."""
         parent = self.path(name).rpartition("/")[0]
         partial = f"{parent}/.{uuid.uuid4().hex}.partial"
         try:
             self.filesystem.create_dir(parent)
             with self.filesystem.open_output_stream(partial, compression=None) as stream:
-                stream.write(content)
+                yield stream
             if isinstance(self.filesystem, fs.LocalFileSystem):
                 # Or a power cut could leave the new name on an empty file.
                 with Path(partial).open("ab") as file:
@@ -74,9 +81,16 @@ class Folder:
         """A unit's counts go in its Parquet footer, so that they commit together with its rows."""
         if footer is not None:
             table = table.replace_schema_metadata({FOOTER_KEY: json.dumps(footer)})
-        sink = pa.BufferOutputStream()
-        pq.write_table(table, sink, compression="zstd", write_page_checksum=True)
-        self.write(name, sink.getvalue())
+        self.write_parts(name, [table])
+
+    def write_parts(self, name: str, tables: Iterable[pa.Table]) -> None:
+        """One file from one or more tables of one schema, holding one at a time."""
+        rest = iter(tables)
+        first = next(rest)
+        options = {"compression": "zstd", "write_page_checksum": True}
+        with self._writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
+            for table in chain([first], rest):
+                writer.write_table(table)
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         try:

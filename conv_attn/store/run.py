@@ -11,13 +11,12 @@ from importlib.metadata import distributions
 from typing import Any
 
 from conv_attn.errors import UserError
-from conv_attn.files import local_path
+from conv_attn.files import STAGE_FOLDERS, local_path
 from conv_attn.store.folder import Folder
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
 UNITS = {"attention": "attention/units", "scan": "crawl/pages", "themes": "themes/units"}
-SUBFOLDERS = ("attention", "comparison", "crawl", "report", "themes")
 PACKAGES = (
     "conv-attn",
     "fastwarc",
@@ -67,7 +66,7 @@ class RunFolder(Folder):
         """Checks that the folder can be made or resumed, and writes nothing."""
         check_writable(location)
         run = cls(str(local_path(location)))
-        if not run.exists(MANIFEST) and (taken := [name for name in SUBFOLDERS if run.exists(name)]):
+        if not run.exists(MANIFEST) and (taken := [name for name in (*STAGE_FOLDERS, "report") if run.exists(name)]):
             raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
         return run
 
@@ -78,13 +77,16 @@ class RunFolder(Folder):
         check_format(self.path(MANIFEST), manifest, FORMAT_VERSION)
         return dict(manifest["stages"])
 
+    def has_units(self, stage: str) -> bool:
+        return bool(self.names(UNITS[stage], ".parquet"))
+
     def check(self, stage: str, record: dict[str, Any], *, free: str | None = None) -> None:
         """Refuses a record, or part of one, that differs from the one under which the stage's units were made.
 
         The setting `free` may differ. A stage with no unit has nothing to protect, so a failed first try does not tie
         the folder to its settings.
         """
-        if not self.names(UNITS[stage], ".parquet"):
+        if not self.has_units(stage):
             return
         earlier = self.stages().get(stage)
         if earlier is None:
@@ -94,7 +96,7 @@ class RunFolder(Folder):
 
     def begin(self, stage: str, record: dict[str, Any]) -> None:
         """Records a stage that has passed `check`. Until `finish`, its summaries are not to be trusted."""
-        earlier = self.stages().get(stage, {}) if self.names(UNITS[stage], ".parquet") else {}
+        earlier = self.stages().get(stage, {}) if self.has_units(stage) else {}
         used = earlier.get("versions", [])
         versions = used if package_versions() in used else [*used, package_versions()]
         inputs = earlier.get("inputs", {}) | record["inputs"]
@@ -104,7 +106,17 @@ class RunFolder(Folder):
         self.record(stage, self.stages()[stage] | {"finished": True})
 
     def record(self, stage: str, record: dict[str, Any]) -> None:
-        self.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "stages": self.stages() | {stage: record}})
+        self._write_stages(self.stages() | {stage: record})
+
+    def forget(self, stage: str) -> bool:
+        """Takes a stage out of run.json, and leaves its files. Returns whether it was there."""
+        stages = self.stages()
+        if found := stages.pop(stage, None):
+            self._write_stages(stages)
+        return bool(found)
+
+    def _write_stages(self, stages: dict[str, Any]) -> None:
+        self.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "stages": stages})
 
 
 def check_writable(location: str) -> None:

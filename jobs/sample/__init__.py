@@ -7,7 +7,7 @@ from importlib.resources import files
 from pathlib import Path
 
 from conv_attn.errors import UserError
-from conv_attn.settings import Study
+from conv_attn.settings import Domain, Study
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import RunFolder
 from jobs.sample.crawl import build_shards
@@ -18,10 +18,6 @@ NOTICE = (
     "Results that rest on it show the pipeline, not a finding."
 )
 TEXTS = ("conversation", "web", "math", "scripted")
-MODULES = (
-    *("argparse", "base64", "calendar", "configparser", "csv", "difflib"),
-    *("fractions", "gzip", "heapq", "pprint", "shlex", "textwrap"),
-)
 
 
 def expand_sources(sources: Sequence[str], scratch: Folder | None = None) -> tuple[str, ...]:
@@ -33,16 +29,22 @@ def expand_sources(sources: Sequence[str], scratch: Folder | None = None) -> tup
 
 def expand_study(study: Study) -> Study:
     """The study with its `sample:` sources replaced, and with the notice if it had any."""
-    train, scan, attention = study.train, study.scan, study.attention
+    train, scan, attention, themes = study.train, study.scan, study.attention, study.themes
     if train:
         train = replace(train, positive=expand_sources(train.positive), negative=expand_sources(train.negative))
     if scan and study.out:
         scan = replace(scan, sources=expand_sources(scan.sources, RunFolder.for_writing(study.out)))
     if attention:
-        domains = {name: replace(one, sources=expand_sources(one.sources)) for name, one in attention.domains.items()}
-        attention = replace(attention, domains=domains)
-    expanded = replace(study, train=train, scan=scan, attention=attention)
+        variants = {name: replace(one, domains=_expand(one.domains)) for name, one in attention.variants.items()}
+        attention = replace(attention, domains=_expand(attention.domains), variants=variants)
+    if themes:
+        themes = replace(themes, domains=_expand(themes.domains))
+    expanded = replace(study, train=train, scan=scan, attention=attention, themes=themes)
     return study if expanded == study else replace(expanded, notice=f"{NOTICE} {study.notice or ''}".strip())
+
+
+def _expand(domains: dict[str, Domain]) -> dict[str, Domain]:
+    return {name: replace(domain, sources=expand_sources(domain.sources)) for name, domain in domains.items()}
 
 
 def _files(source: str, scratch: Folder | None) -> list[str]:
@@ -50,7 +52,7 @@ def _files(source: str, scratch: Folder | None) -> list[str]:
     if name in TEXTS:
         return [str(files(__name__) / f"{name}.jsonl")]
     if name == "code":
-        return [str(Path(sysconfig.get_path("stdlib"), f"{module}.py")) for module in MODULES]
+        return [str(Path(sysconfig.get_path("stdlib"), "[b-f]*.py"))]
     if name == "crawl" and scratch:
         for number, shard in enumerate(build_shards()):
             scratch.write(f"sample/shard-{number}.warc.gz", shard)

@@ -1,11 +1,8 @@
 """Heat maps of layer by head. The panels of a figure share one scale, and differences are centred on zero."""
 
-import io
 import math
 import textwrap
-import warnings
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 import numpy as np
 import pyarrow as pa
@@ -15,23 +12,15 @@ from matplotlib.ticker import MaxNLocator
 from numpy.typing import NDArray
 
 from conv_attn.hashing import file_name
+from conv_attn.report.plots import LABELS, Plot
 
-LABELS = {"distance": "Attention distance (tokens)", "entropy": "Attention entropy (nats)"}
 PAPER_FIGURES = {("distance", True): 1, ("entropy", False): 4}
 PANELS_A_ROW = 4
 
 
-@dataclass(frozen=True)
-class HeatMaps:
-    name: str
-    """Safe as a file name."""
-    caption: str
-    images: dict[str, bytes]
-    """By format: png and pdf."""
-
-
-def heat_maps(heads: pa.Table, differences: pa.Table) -> Iterator[HeatMaps]:
-    for metric, label in LABELS.items():
+def heat_maps(heads: pa.Table, differences: pa.Table) -> Iterator[Plot]:
+    for metric in ("distance", "entropy"):
+        label = LABELS[metric]
         yield _figure(metric, f"{label} of each head", heads, metric, difference=False)
         for baseline in differences["baseline"].unique().to_pylist():
             table = differences.filter(pc.field("baseline") == baseline)
@@ -50,7 +39,7 @@ def grids(table: pa.Table, metric: str) -> dict[str, NDArray[np.float64]]:
     return result
 
 
-def _figure(name: str, caption: str, table: pa.Table, metric: str, *, difference: bool) -> HeatMaps:
+def _figure(name: str, caption: str, table: pa.Table, metric: str, *, difference: bool) -> Plot:
     panels = grids(table, metric)
     limit = max(float(np.abs(grid).max()) for grid in panels.values()) or 1.0
     colours, low = ("RdBu_r", -limit) if difference else ("viridis", 0.0)
@@ -68,13 +57,4 @@ def _figure(name: str, caption: str, table: pa.Table, metric: str, *, difference
     figure.colorbar(image, ax=figure.axes, label=LABELS[metric] + ", difference" * difference)
     original = PAPER_FIGURES.get((metric, difference))
     caption += f" (the paper's Figure {original})." if original else "."
-    return HeatMaps(name, caption, {kind: _render(figure, kind) for kind in ("png", "pdf")})
-
-
-def _render(figure: Figure, kind: str) -> bytes:
-    content = io.BytesIO()
-    with warnings.catch_warnings():
-        # A domain's name in a script that the font lacks shows as boxes; the report's tables spell it out.
-        warnings.filterwarnings("ignore", "Glyph .* missing")
-        figure.savefig(content, format=kind, dpi=150)
-    return content.getvalue()
+    return Plot.of(name, caption, figure)

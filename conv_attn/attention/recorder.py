@@ -1,0 +1,77 @@
+"""Collects one batch's sums as its layers run. The layers may lie on different devices."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from conv_attn.attention.rows import Rows, Scoring
+from conv_attn.attention.sums import HEAD_METRICS, INTERDEPENDENCY_TOKENS, POSITION_METRICS
+
+Kernel = Callable[[Tensor, Tensor, Tensor, Scoring], tuple[Tensor, Rows]]
+
+
+class Recorder:
+    """Shapes are named in `rows`. Everything that it keeps lies on the device of `real`."""
+
+    def __init__(self, kernel: Kernel, real: Tensor, middle_layer: int, traced_tokens: int) -> None:
+        """`real` is [B, T], and false for padding."""
+        self.kernel, self.real, self.middle_layer, self.traced_tokens = kernel, real, middle_layer, traced_tokens
+        self.heads: list[Tensor] = []
+        self.positions = real.new_zeros(*real.shape, len(POSITION_METRICS) + 1, dtype=torch.float64)
+        """Summed over the layers so far."""
+        self.weights = torch.empty(0)
+        self.token_entropy: list[Tensor] = []
+        self.states: dict[int, Tensor] = {}
+
+    def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
+        output, rows = self.kernel(query, key, value, scoring)
+        home, real = self.real.device, self.real.to(query.device)
+        if len(self.heads) == self.middle_layer:
+            self.weights = _weights(query, key, scoring, rows, real).to(home)
+        self.heads.append(_stack(rows, HEAD_METRICS).where(real[:, None], 0).sum(-1).movedim(0, -1).to(home))
+        self.positions += _stack(rows, POSITION_METRICS).mean(2).movedim(0, -1).to(home)
+        self.token_entropy.append(rows.entropy[..., : self.traced_tokens].float().to(home))
+        return output
+
+    def keep_states(self, layer: int, _block: object, _inputs: object, output: Any) -> None:
+        """A block's forward hook. The first token is left out, since its huge norm would swamp the mean."""
+        states = (output[0] if isinstance(output, tuple | list) else output)[:, 1:]
+        real = self.real[:, 1:, None].to(states.device)
+        self.states[layer] = (states.where(real, 0).sum(1, dtype=torch.float32) / real.sum(1)).to(self.real.device)
+
+
+def _stack(rows: Rows, metrics: tuple[str, ...]) -> Tensor:
+    return torch.stack([getattr(rows, name) for name in (*metrics, "mass")])
+
+
+def _weights(query: Tensor, key: Tensor, scoring: Scoring, rows: Rows, real: Tensor) -> Tensor:
+    """[B, N, WEIGHT_METRICS], as means over the heads."""
+    first = slice(INTERDEPENDENCY_TOKENS)
+    given = (rows.mass - rows.self_attention)[..., first].mean(1)
+    given_no_first = given - rows.first_token[..., first].mean(1)
+    given_no_first[:, 0] = 0
+    received = _received(query[:, :, first], key[:, :, first], scoring, real[:, first])
+    return torch.stack([given, given_no_first, received], dim=-1)
+
+
+def _received(query: Tensor, key: Tensor, scoring: Scoring, real: Tensor) -> Tensor:
+    """[B, N]: the weight that each token gets from later ones.
+
+    A kernel gives only sums along rows, so these N rows of one layer are scored again, one head at a time.
+    """
+    batch, heads, tokens, _ = query.shape
+    dtype = torch.promote_types(query.dtype, torch.float32)
+    position = torch.arange(tokens, device=query.device)
+    back = position[:, None] - position
+    unseen = (back < 0) | (back >= (scoring.window or tokens))
+    counted = real[:, :, None] & (back > 0)
+    total = query.new_zeros(batch, tokens, dtype=torch.float64)
+    for head in range(heads):
+        scores = query[:, head].to(dtype) * scoring.scale @ key[:, head * key.shape[1] // heads].to(dtype).mT
+        scores = scoring.cap_(scores).masked_fill_(unseen, -torch.inf)
+        if scoring.sinks is not None:
+            scores = torch.cat([scores, scoring.sinks[head].to(dtype).expand(batch, tokens, 1)], dim=-1)
+        total += scores.softmax(-1)[..., :tokens].where(counted, 0).sum(1)
+    return total / heads

@@ -1,0 +1,191 @@
+"""The attention stage's results as tables of text."""
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+from conv_attn.report.tables import Table, counts_text, interval
+from conv_attn.settings import MAIN_VARIANT
+
+Row = dict[str, Any]
+
+HEADLINE = {"distance": "Distance", "entropy": "Entropy", "entropy_no_first": "Entropy, no first token", "loss": "Loss"}
+OVERALL = {
+    "entropy_renormalized": "Entropy, renormalised",
+    "entropy_over_n": "Entropy over N",
+    "interdependency": "Eq. 5",
+    "interdependency_total": "Off-diagonal total",
+    "interdependency_total_no_first": "Without the first token",
+}
+UNITS_NOTE = "Distance is in tokens; entropy and loss are in nats. ± is a 95% interval over {}."
+EFFECT_NOTE = "d is the difference in standard deviations between documents."
+SHOWN_HEADS, SHOWN_SOURCES = 5, 12
+
+
+def headline(summary: Row) -> Iterator[Table]:
+    domains, metrics = summary["domains"], _metrics(summary)
+    rows = [[name, _size(one), *(interval(one[m]) for m in metrics)] for name, one in domains.items()]
+    notes = [UNITS_NOTE.format(_unit([summary])), *_cautions(summary)]
+    yield Table("Attention, over all heads", ["Domain", "Windows", *metrics.values()], rows, notes)
+    for baseline, compared in summary["differences"].items():
+        if compared:
+            rows = [[name, *(_difference(one[m]) for m in metrics)] for name, one in compared.items()]
+            yield Table(f"Each domain minus {baseline}", ["Domain", *metrics.values()], rows, [EFFECT_NOTE])
+
+
+def overall_table(summary: Row) -> Table:
+    rows = [[name, *(interval(one[m]) for m in OVERALL)] for name, one in summary["domains"].items()]
+    note = (
+        "The paper's Table 3. Rows of attention sum to 1, so Eq. 5 is at most 1 / (N - 1), where the paper prints 100 "
+        "and more. Nothing is rescaled to match."
+    )
+    return Table("Overall entropy and the interdependency factor", ["Domain", *OVERALL.values()], rows, [note])
+
+
+def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence[Row]) -> Iterator[Table]:
+    """Nothing if every domain is one corpus."""
+    domains, metrics = summary["domains"], _metrics(summary)
+    if all(one["corpora"] == 1 for one in domains.values()):
+        return
+    rows = [[name, one] for name, one in domains.items()]
+    rows += [[f"{name} minus {to}", one] for to, each in summary["differences"].items() for name, one in each.items()]
+    yield Table(
+        "Across corpora",
+        ["Domain", "Corpora", *metrics.values()],
+        [
+            [
+                name,
+                str(one.get("corpora", "")),
+                *(interval(_across(one[m]), "" if "corpora" in one else "+") for m in metrics),
+            ]
+            for name, one in rows
+            if one["distance"]["corpora_value"] is not None
+        ],
+        ["Each corpus counts once, whatever its size, and the 95% interval is over corpora."],
+    )
+
+    values = {(row["domain"], row["source"], row["metric"]): row for row in by_source}
+    baseline = next(iter(summary["differences"]))
+    minus = {(row["domain"], row["source"], row["metric"]): row for row in differences if row["baseline"] == baseline}
+    rows, notes, shown = [], [], ("distance", "entropy")
+    for name, sampling in summary["sampling"].items():
+        for source in list(sampling["sources"])[:SHOWN_SOURCES]:
+            cells = [interval(values[name, source, m]) for m in shown]
+            cells += [interval(minus[name, source, m], "+") if name != baseline else "" for m in shown]
+            rows.append([f"{name}: {source}", _size(values[name, source, "distance"]), *cells])
+        if (more := len(sampling["sources"]) - SHOWN_SOURCES) > 0:
+            notes.append(f"{name} has {more:,} smaller corpora, which by_source.parquet lists.")
+    header = ["Corpus", "Windows", "Distance", "Entropy", f"Distance minus {baseline}", f"Entropy minus {baseline}"]
+    yield Table("By source corpus", header, rows, notes)
+
+
+def ranked_table(ranked: Sequence[Row]) -> Table:
+    rows = [
+        [
+            f"{row['domain']} minus {row['baseline']}",
+            *(str(row[name]) for name in ("metric", "layer", "head")),
+            interval(row, "+"),
+            f"{row['effect_size']:+.1f}",
+            f"{row['q_value']:.1g}",
+            interval(_across(row), "+"),
+        ]
+        for row in ranked
+        if row["metric"] in ("distance", "entropy") and row["rank"] <= SHOWN_HEADS
+    ]
+    note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} The first few, being chosen, are overstated."
+    header = ["Comparison", "Metric", "Layer", "Head", "Difference", "d", "q", "Across corpora"]
+    empty = "No head's distance or entropy differs at q < 0.05."
+    return Table("The heads that set a domain apart", header, rows, [note if rows else empty])
+
+
+def separation_table(separation: Sequence[Row]) -> Table:
+    """One row a block, in the order of the t-SNE panels."""
+    by_block = {(row["block"], row["metric"]): row for row in separation}
+    rows = [
+        [f"{block.capitalize()} (layer {row['layer']})", _range(by_block[block, "silhouette"]), _range(row)]
+        for (block, metric), row in by_block.items()
+        if metric == "probe_accuracy"
+    ]
+    note = (
+        "Both come from the hidden states, not from the picture, and need two domains with two groups each. The probe "
+        f"is a cross-validated logistic regression, for which chance is {separation[-1]['chance']:.2f}."
+    )
+    return Table("How far the domains separate", ["Block", "Silhouette", "Probe accuracy"], rows, [note])
+
+
+def sampling_table(summary: Row) -> Table:
+    rows = [
+        [name, f"{one['read']:,}", _range(one["long_enough"], ".0%"), counts_text(one["skipped"], reasons=True)]
+        for name, one in summary["sampling"].items()
+    ]
+    note = "Short and duplicate documents are counted only as far along the random order as the sample reached."
+    return Table("The sample", ["Domain", "Documents read", "Long enough for a window", "Skipped"], rows, [note])
+
+
+def comparison_tables(runs: Sequence[Row]) -> Iterator[Table]:
+    """Each model's and variant's whole-model results, with one domain's rows next to each other."""
+    keys = [key for key in ("model", "variant") if len({run[key] for run in runs}) > 1] or ["model"]
+    header, metrics = ["Domain", *map(str.capitalize, keys)], _metrics(runs[0])
+
+    def side_by_side(parts: Sequence[Row]) -> Iterator[tuple[list[str], Row]]:
+        for name in dict.fromkeys(name for part in parts for name in part):
+            main: Row = {}
+            for run, part in zip(runs, parts, strict=True):
+                if run["variant"] == MAIN_VARIANT:
+                    main = part
+                if name in part and (part is main or part[name] != main.get(name)):
+                    yield [name, *(run[key] for key in keys)], part[name]
+
+    rows = [
+        [*labels, _size(one), *(interval(one[m]) for m in metrics)]
+        for labels, one in side_by_side([run["domains"] for run in runs])
+    ]
+    notes = [UNITS_NOTE.format(_unit(runs))]
+    if "variant" in keys:
+        notes.append(f"A variant has no row where its result is the very same as {MAIN_VARIANT}'s.")
+    if "model" in keys:
+        notes.append("Where tokenizers differ, the windows hold different text and the losses do not compare.")
+    yield Table("Side by side", [*header, "Windows", *metrics.values()], rows, notes, len(header))
+    for baseline in dict.fromkeys(baseline for run in runs for baseline in run["differences"]):
+        parts = [run["differences"].get(baseline, {}) for run in runs]
+        if rows := [[*labels, *(_difference(one[m]) for m in metrics)] for labels, one in side_by_side(parts)]:
+            title = f"Side by side, each domain minus {baseline}"
+            yield Table(title, [*header, *metrics.values()], rows, [EFFECT_NOTE], len(header))
+
+
+def _metrics(summary: Row) -> dict[str, str]:
+    return {name: heading for name, heading in HEADLINE.items() if name in next(iter(summary["domains"].values()))}
+
+
+def _unit(summaries: Sequence[Row]) -> str:
+    grouped = any(one["grouped"] for summary in summaries for one in summary["sampling"].values())
+    return "groups, where an ungrouped document is one" if grouped else "documents"
+
+
+def _cautions(summary: Row) -> Iterator[str]:
+    for name, one in summary["sampling"].items():
+        documents = summary["domains"][name]["documents"]
+        if documents < one["asked"]:
+            yield f"{name} has only {documents:,} usable documents of the {one['asked']:,} asked for."
+        if one["shuffled"]:
+            yield f"{name} has its turns shuffled in {one['shuffled']:,} of {documents:,} windows."
+
+
+def _size(counts: Row) -> str:
+    groups = f" in {counts['groups']:,} group{'s' * (counts['groups'] > 1)}"
+    return f"{counts['documents']:,}{groups * (counts['groups'] < counts['documents'])}"
+
+
+def _difference(row: Row) -> str:
+    return interval(row, "+") + ("" if row["effect_size"] is None else f" (d {row['effect_size']:+.1f})")
+
+
+def _across(row: Row) -> Row:
+    return {name: row[f"corpora_{name}"] for name in ("value", "ci_low", "ci_high")}
+
+
+def _range(row: Row, style: str = ".2f") -> str:
+    """For an interval that is not symmetric, or has no width because everything was counted."""
+    if row["value"] is None:
+        return "n/a"
+    limits = f" ({row['ci_low']:{style}} to {row['ci_high']:{style}})" if row["ci_low"] != row["ci_high"] else ""
+    return f"{row['value']:{style}}{limits}"

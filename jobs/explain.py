@@ -1,0 +1,78 @@
+"""`conv-attn explain`: texts coloured by each token's entropy in one head. It needs no Ray."""
+
+import logging
+from collections.abc import Sequence
+from itertools import islice
+
+from conv_attn import models
+from conv_attn.corpus.documents import Document
+from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.windows import cut_window
+from conv_attn.errors import UserError
+from conv_attn.files import local_path
+from conv_attn.report.page import explanation_page
+from conv_attn.settings import Domain, ExplainSettings, WindowSettings
+from conv_attn.store.folder import Folder
+from conv_attn.store.run import check_writable
+from jobs.sample import NOTICE, expand_sources
+from jobs.terminal import printable
+
+log = logging.getLogger(__name__)
+
+
+def explain(source: str, out: str, settings: ExplainSettings) -> None:
+    page = local_path(out)
+    if page.suffix.lower() not in (".html", ".htm") or page.is_dir():
+        raise UserError(f"--out must name an HTML file, such as head.html, not '{out}'.")
+    check_writable(str(page.parent))
+    sources = expand_sources([source])
+    documents = _choose(Corpus(Domain(sources=sources, text_column=settings.text_column)), source, settings)
+
+    checkpoint = models.find_checkpoint(settings.model, settings.revision)
+    config, tokenizer = checkpoint.config(), checkpoint.tokenizer()
+    tokens = settings.tokens or min(WindowSettings.tokens, models.context_length(config) or WindowSettings.tokens)
+    models.check_context(config, tokens, settings.model)
+    for name, kind in (("layer", "num_hidden_layers"), ("head", "num_attention_heads")):
+        if getattr(settings, name) >= (count := getattr(config.get_text_config(), kind, float("inf"))):
+            raise UserError(f"'{settings.model}' has {count} {name}s. Give a --{name} from 0 to {count - 1}.")
+
+    import torch
+
+    from conv_attn.attention.examples import token_texts
+    from conv_attn.attention.probe import measure
+
+    # One token more than is shown tells whether the text goes on.
+    cut = WindowSettings(
+        tokens=tokens + 1, length="natural", window="start", speakers=settings.speakers, markup=settings.markup
+    )
+    gpus = torch.cuda.device_count()
+    dtype = models.choose_dtype(settings.dtype, config, gpu=bool(gpus))
+    model, texts = models.load_decoder(checkpoint, "cuda" if gpus else "cpu", dtype, gpus), []
+    for document in documents:
+        window = cut_window(document, tokenizer, cut)
+        if window is None:
+            raise UserError(f"'{document.id}' has fewer than two tokens. Choose another document with --id.")
+        shown = window.tokens[:tokens]
+        [sums] = measure(model, [shown], loss=False, traced_tokens=tokens)
+        entropy = sums.token_entropy[settings.layer, settings.head].tolist()  # type: ignore[index]
+        more = len(window.tokens) > tokens
+        texts.append({"id": document.id, "tokens": token_texts(tokenizer, shown), "entropy": entropy, "more": more})
+
+    example = {"layer": settings.layer, "head": settings.head, "texts": texts}
+    cautions = [NOTICE] if sources != (source,) else []
+    Folder(str(page.parent)).write(page.name, explanation_page(settings.model, example, cautions))
+    print(printable(f"Wrote {page}"))
+
+
+def _choose(corpus: Corpus, source: str, settings: ExplainSettings) -> Sequence[Document]:
+    if settings.ids:
+        found = [document for document in corpus.documents() if document.id in settings.ids]
+        if missing := set(settings.ids) - {document.id for document in found}:
+            raise UserError(f"'{source}' has no document '{min(missing)}'. `conv-attn preview --json` lists its ids.")
+        return found
+    first = list(islice(corpus.documents(), settings.documents + 1))
+    if not first:
+        raise UserError(f"'{source}' holds no usable text. Check the path.")
+    if len(first) > settings.documents:
+        log.info("Showing the first %d documents. --documents shows more, and --id others.", settings.documents)
+    return first[: settings.documents]

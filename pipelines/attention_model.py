@@ -1,0 +1,122 @@
+"""One model's share of a study: a pool of replicas that measures the windows of all its variants."""
+
+from __future__ import annotations
+
+import logging
+from collections import defaultdict
+from collections.abc import Sequence
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from conv_attn import models
+from conv_attn.attention.sums import WindowSums
+from conv_attn.errors import UserError
+from conv_attn.settings import MAIN_VARIANT
+from conv_attn.store import attention_units as store
+from pipelines.attention_run import AttentionRun, Sampler
+from pipelines.cluster import node_id
+from pipelines.placement import Node, Placement, place
+from pipelines.progress import progress
+from pipelines.replicas import work_through
+
+if TYPE_CHECKING:
+    from conv_attn.attention.batches import Batches
+
+log = logging.getLogger(__name__)
+
+Target = tuple[AttentionRun, store.Unit]
+
+
+class Replica:
+    """An actor. It needs no access to the sources or the run folder: tokens come in and sums go out."""
+
+    def __init__(self, checkpoint: models.Checkpoint, dtype: str, placement: Placement, loss: bool) -> None:
+        self.checkpoint, self.dtype, self.placement, self.loss = checkpoint, dtype, placement, loss
+        self.warnings: list[str] = []
+
+    @cached_property
+    def batches(self) -> Batches:
+        from conv_attn.attention.batches import Batches
+
+        self.placement.use_cores()
+        model = models.load_decoder(self.checkpoint, self.placement.device, self.dtype, self.placement.gpus)
+        return Batches(model, loss=self.loss, warn=self.warnings.append)
+
+    def work(self, task: tuple[list[Sequence[int]], int]) -> tuple[list[WindowSums], str, list[str]]:
+        """The sums of some windows that start at a place in their sample, the node, and what the user should hear."""
+        self.warnings.clear()
+        return self.batches.measure(*task), node_id(), list(self.warnings)
+
+
+class ModelStage:
+    def __init__(self, runs: dict[str, AttentionRun]) -> None:
+        """Draws each variant's sample."""
+        self.runs = runs
+        self.settings, self.checkpoint = runs[MAIN_VARIANT].settings, runs[MAIN_VARIANT].checkpoint
+        self.sampler = Sampler(self.checkpoint)
+        self.pending: dict[str, list[Target]] = defaultdict(list)
+        """By fingerprint: a control that leaves a domain's windows as they are costs nothing for that domain."""
+        for variant, run in runs.items():
+            where = f"In the variant '{variant}'"
+            if variant != MAIN_VARIANT:
+                log.info("%s:", where)
+            try:
+                run.draw(self.sampler)
+            except UserError as error:
+                if variant == MAIN_VARIANT:
+                    raise
+                raise UserError(f"{where}: {error}") from error
+            for unit in run.pending:
+                self.pending[unit.fingerprint(run.samples[unit.domain].items)].append((run, unit))
+        for warning in dict.fromkeys(warning for run in runs.values() for warning in run.warnings):
+            log.warning("%s", warning)
+
+    def place(self, nodes: Sequence[Node]) -> None:
+        config, settings = self.checkpoint.config(), self.settings
+        # The weights in float32, room to load them, the logits and their softmax, and the process itself.
+        tokens = max(run.settings.tokens for run in self.runs.values())
+        logits = 3 * tokens * config.get_text_config().vocab_size * settings.loss
+        size = 4 * (1.5 * models.count_parameters(self.checkpoint) + logits) + 1e9
+        self.placement = place("attention", settings, nodes, len(self.pending), size, settings.gpus_per_replica)
+        self.dtype = models.choose_dtype(settings.dtype, config, gpu=self.placement.device == "cuda")
+        for run in self.runs.values():
+            run.use_precision(self.dtype)
+
+    def run(self, notices: list[str]) -> None:
+        for run in self.runs.values():
+            run.folder.begin("attention", run.record | {"notices": notices + run.warnings})
+        total = sum(len(sample.items) for run in self.runs.values() for sample in run.samples.values())
+        left = sum(unit.stop - unit.start for targets in self.pending.values() for _, unit in targets)
+        if left < total:
+            log.info("attention: resuming; %d of %d windows are done.", total - left, total)
+        self._copy_known_units()
+        if self.pending:
+            self._measure()
+        for run in self.runs.values():
+            run.reduce(self.sampler.tokenizer)
+
+    def _copy_known_units(self) -> None:
+        for run in self.runs.values() if self.pending else ():
+            for name, sample in run.samples.items():
+                for unit in store.committed_units(run.folder, name):
+                    if targets := self.pending.pop(unit.fingerprint(sample.items), None):
+                        _commit(targets, *store.read_unit(run.folder, unit, sample.items))
+
+    def _measure(self) -> None:
+        def task(targets: list[Target]) -> Any:
+            run, unit = targets[0]
+            return [window.tokens for window in run.samples[unit.domain].items[unit.start : unit.stop]], unit.start
+
+        log.info("attention: loading %s in %s on %s.", self.settings.models[0], self.dtype, self.placement)
+        work, arguments = list(self.pending.values()), (self.checkpoint, self.dtype, self.placement, self.settings.loss)
+        with progress("attention, windows", sum(unit.stop - unit.start for (_, unit), *_ in work)) as advance:
+            for targets, (sums, node, warnings) in work_through(work, task, Replica, arguments, self.placement):
+                for warning in warnings:
+                    log.warning("%s", warning)
+                _commit(targets, sums, node)
+                advance(len(sums))
+
+
+def _commit(targets: list[Target], sums: list[WindowSums], node: str) -> None:
+    for run, unit in targets:
+        store.commit_unit(run.folder, unit, run.samples[unit.domain].items, sums, node)

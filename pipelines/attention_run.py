@@ -1,0 +1,91 @@
+"""One model under one variant's settings: its sample, its run folder, and the reduction of its units."""
+
+from __future__ import annotations
+
+from dataclasses import asdict, fields, replace
+from typing import TYPE_CHECKING, Any
+
+from conv_attn.corpus.groups import check_groups
+from conv_attn.corpus.sampling import Sample
+from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.windows import Window, check_windows, sample_windows
+from conv_attn.models import Checkpoint, check_context
+from conv_attn.settings import AttentionSettings, Domain, WindowSettings
+from conv_attn.store import attention as results
+from conv_attn.store.attention_units import StoredSums, committed_units, pending_units
+from conv_attn.store.run import RunFolder
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedTokenizerBase
+
+
+class Sampler:
+    """Draws one model's samples, and streams a source only once for all variants that would read it alike."""
+
+    def __init__(self, checkpoint: Checkpoint) -> None:
+        self.drawn: dict[tuple[Domain, WindowSettings], Sample[Window]] = {}
+        self.tokenizer: PreTrainedTokenizerBase = checkpoint.tokenizer()
+
+    def draw(self, name: str, corpus: Corpus, settings: AttentionSettings) -> Sample[Window]:
+        asked = WindowSettings(**{field.name: getattr(settings, field.name) for field in fields(WindowSettings)})
+
+        def key() -> tuple[Domain, WindowSettings]:
+            plain = replace(asked, speakers="keep", markup="strip", turns="keep")
+            return corpus.domain, asked if corpus.has_transcripts else plain
+
+        if key() not in self.drawn:
+            # The pass shows whether there are transcripts, so the key may differ after it.
+            sample = sample_windows(name, corpus, self.tokenizer, asked)
+            self.drawn[key()] = sample
+        return self.drawn[key()]
+
+
+class AttentionRun:
+    def __init__(
+        self, settings: AttentionSettings, checkpoint: Checkpoint, corpora: dict[str, Corpus], folder: RunFolder
+    ) -> None:
+        """`settings` has one model and no variants. Refuses a folder that was made otherwise, and writes nothing."""
+        self.settings, self.checkpoint, self.corpora, self.folder = settings, checkpoint, corpora, folder
+        recorded = {name: value for name, value in asdict(settings).items() if name not in ("models", "variants")}
+        self.record: dict[str, Any] = {
+            "settings": {"model": settings.models[0], **recorded, "baseline": settings.baselines},
+            "inputs": {
+                "model": checkpoint.identity,
+                "domains": {name: corpus.identity() for name, corpus in corpora.items()},
+            },
+        }
+        self._check_resumable()
+
+    def draw(self, sampler: Sampler) -> None:
+        settings = self.settings
+        check_context(self.checkpoint.config(), settings.tokens, settings.models[0])
+        self.samples = {name: sampler.draw(name, corpus, settings) for name, corpus in self.corpora.items()}
+        check_windows(self.samples, settings, transcripts=any(one.has_transcripts for one in self.corpora.values()))
+        groups = {name: [window.group for window in sample.items] for name, sample in self.samples.items()}
+        own = {name: domain.group_by for name, domain in settings.domains.items()}
+        self.warnings = check_groups(groups, own, settings.group_by)
+        self.pending = [
+            unit for name, one in self.samples.items() for unit in pending_units(self.folder, name, len(one.items))
+        ]
+
+    def use_precision(self, dtype: str) -> None:
+        self.record["inputs"]["precision"] = dtype
+        self._check_resumable()
+
+    def reduce(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        from conv_attn.attention.analysis import analyze
+        from conv_attn.attention.reducer import Measured
+        from conv_attn.attention.tables import documents_table
+
+        sums = {name: StoredSums(self.folder, name, sample.items) for name, sample in self.samples.items()}
+        found = analyze(self.samples, sums, tokenizer, self.settings)
+        measured = {name: Measured(sample.items, sums[name]) for name, sample in self.samples.items()}
+        results.write_tables(self.folder, found.tables, documents_table(measured))
+        self.folder.write_json(results.EXAMPLES, found.examples)
+        self.folder.write_json(results.SUMMARY, found.summary)
+        self.folder.finish("attention")
+
+    def _check_resumable(self) -> None:
+        units = (unit for name in self.settings.domains for unit in committed_units(self.folder, name))
+        covered = all(unit.stop <= self.settings.samples for unit in units)
+        self.folder.check("attention", self.record, free="samples" if covered else None)

@@ -1,0 +1,124 @@
+import subprocess
+import sys
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from scipy.special import entr, softmax
+
+from benchmarks.accuracy import exact_metrics, full_scores
+from conv_attn import AttentionResults, UserError, measure_attention
+from conv_attn.attention.examples import token_texts
+from conv_attn.models import find_checkpoint
+from tests.helpers import assert_same_table, byte_tokenizer, read_json, read_jsonl, select, tiny_decoder, write_texts
+
+TEXTS = ["The quick brown fox.", "Jumps over the lazy dog!", "Short.", "", "Short.", "Pack my box with five jugs."]
+
+
+def measured(domains, **settings):
+    return measure_attention(tiny_decoder("llama"), byte_tokenizer(), domains, **{"tokens": 16} | settings)
+
+
+def test_it_gives_the_commands_tables(cli, no_ray, no_figures, decoder, tmp_path):
+    files = {name: write_texts(tmp_path / f"{name}.jsonl", 9, letters=name) for name in ("web", "talk")}
+    domains = [f"--domain={name}={path}" for name, path in files.items()]
+    assert cli("attention", "--model", decoder, *domains, "--tokens", 16, "--out", tmp_path / "run").code == 0
+    results = measured(
+        {name: [one | {"source": path.name} for one in read_jsonl(path)] for name, path in files.items()}
+    )
+    assert isinstance(results, AttentionResults)
+    stored = {path.stem: pq.read_table(path) for path in (tmp_path / "run" / "attention").glob("*.parquet")}
+    assert stored.keys() == results.tables.keys()
+    for name in stored.keys() - {"documents", "embeddings"}:
+        assert_same_table(results.tables[name], stored[name].to_pydict(), 1e-6)
+    assert pa.table(results.tables["documents"]).column_names == stored["documents"].column_names
+    assert results.summary["sampling"] == read_json(tmp_path / "run" / "attention" / "summary.json")["sampling"]
+
+
+def test_each_document_has_its_metrics_by_layer():
+    results, model = measured({"web": TEXTS}, length="natural", window="start"), tiny_decoder("llama")
+    documents = select(results.tables["documents"])
+    assert sorted((row["id"], row["tokens"]) for row in documents) == [("0", 16), ("1", 16), ("2", 7), ("5", 16)]
+    for row in documents:
+        window = byte_tokenizer()(TEXTS[int(row["id"])][:15])["input_ids"]
+        exact = np.array([exact_metrics(scores).mean(0) for scores in full_scores(model, window)])
+        np.testing.assert_allclose([row["distance"], row["entropy"]], exact.T[:2], atol=1e-5)
+    assert results.summary["sampling"]["web"]["skipped"] == {"duplicate": 1, "empty": 1}
+
+
+@pytest.mark.parametrize("length", ["matched", "natural"])
+def test_the_share_that_is_long_enough_is_counted_or_estimated(length):
+    texts = [f"{number:0{30 if number % 4 == 0 else 5}}" for number in range(80)]
+    whole, part = (measured({"web": texts}, length=length, samples=n, loss=False) for n in (999, 15))
+    assert whole.summary["sampling"]["web"]["long_enough"] == {
+        "value": 0.25,
+        "ci_low": 0.25,
+        "ci_high": 0.25,
+        "examined": 80,
+    }
+    share = part.summary["sampling"]["web"]["long_enough"]
+    assert share["ci_low"] < 0.25 < share["ci_high"]
+    assert share["examined"] < 80
+
+
+def test_examples_are_of_the_top_heads_and_hold_their_tokens_entropies():
+    domains = {"web": [f"{n} bottles of beer é" for n in range(20)], "talk": [f"{'z' * 30}{n}" for n in range(20)]}
+    results = measured(domains, examples=2, window="start")
+    ranked = select(results.tables["ranked_heads"], metric="entropy")[:2]
+    assert [(one["layer"], one["head"]) for one in results.examples] == [(row["layer"], row["head"]) for row in ranked]
+    example = results.examples[1]
+    for text in example["texts"]:
+        shown = domains[text["domain"]][int(text["id"])][:15]
+        assert "".join(text["tokens"]) == f"<s>{shown}"
+        scores = full_scores(tiny_decoder("llama"), byte_tokenizer()(shown)["input_ids"])
+        exact = entr(softmax(scores[example["layer"]][example["head"]], axis=-1)).sum(-1)
+        np.testing.assert_allclose(text["entropy"], exact, atol=1e-5)
+    assert measured(domains, examples=0).examples == []
+
+
+def test_tokens_spell_their_text():
+    from tokenizers import Tokenizer, decoders, models, pre_tokenizers
+    from transformers import PreTrainedTokenizerFast
+
+    pieces = Tokenizer(models.WordLevel({"▁to": 0, "▁be": 1}))
+    pieces.pre_tokenizer, pieces.decoder = pre_tokenizers.Metaspace(), decoders.Metaspace()
+    odd = "naïve 日本語 🙂🙂 \ufffd , it 's\n\n  done \ufffd"
+    cases = [(byte_tokenizer(bos=None), odd), (find_checkpoint("openai-community/gpt2").tokenizer(), odd)]
+    for tokenizer, text in [*cases, (PreTrainedTokenizerFast(tokenizer_object=pieces), "to be to be to be to be")]:
+        tokens = tokenizer(text)["input_ids"]
+        texts = token_texts(tokenizer, tokens)
+        assert ("".join(texts), len(texts)) == (text, len(tokens))
+
+
+@pytest.mark.parametrize(
+    ("domains", "settings", "message"),
+    [
+        (TEXTS, {}, "must map names to texts"),
+        ({"web": "One text."}, {}, "not a str"),
+        ({"web": pa.table({"text": TEXTS})}, {}, "not a Table"),
+        ({"web": [TEXTS[0], 7]}, {}, "text 1: 'text' must be a string"),
+        ({"web": []}, {}, "no usable document"),
+        ({"web": TEXTS}, {"tokens": 999}, "256 or fewer"),
+        ({"web": TEXTS}, {"length": "naturel"}, "'matched' or 'natural'"),
+        ({"web": TEXTS}, {"baseline": "code"}, "'code' is not a domain"),
+        ({"web": TEXTS}, {"group_by": "team"}, "no value of 'team'"),
+        ({"web": TEXTS}, {"speakers": "drop"}, "would change nothing"),
+    ],
+)
+def test_mistakes(domains, settings, message):
+    with pytest.raises(UserError, match=message):
+        measured(domains, **settings)
+
+
+def test_a_model_without_an_output_layer_has_no_loss():
+    base = tiny_decoder("llama").model
+    with pytest.raises(UserError, match="loss=False"):
+        measure_attention(base, byte_tokenizer(), {"web": TEXTS}, tokens=16)
+    found = measure_attention(base, byte_tokenizer(), {"web": TEXTS}, tokens=16, loss=False)
+    assert found.summary == measured({"web": TEXTS}, loss=False).summary
+
+
+def test_importing_the_package_does_not_import_torch():
+    script = "import sys, conv_attn; print('torch' in sys.modules, hasattr(conv_attn, 'nothing'))"
+    assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
