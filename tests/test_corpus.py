@@ -113,6 +113,7 @@ def test_speakers_and_markup():
         ("<UNSURE>Oh</UNSURE> <UNIN/> well <inaudible>.", "Oh well."),
         ("So (.) erm (clears throat) [singing] (   ) yes [inaudible 00:01:02]", "So erm yes"),
         ("{vocalsound} .", ""),
+        ("We @ @ met @ noon .", "We met @ noon."),
         ("Mm - hmm .", "Mm-hmm."),
         ("Well - no (out of sight), (my background is in music) (3.5) ((I think so)).", None),
         ("{gap} , well , ((dog barks)) , no . {gap} .", "well, no."),

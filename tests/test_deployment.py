@@ -32,6 +32,7 @@ def test_a_submitted_job_works_on_both_nodes(cluster, decoder, classifier, tmp_p
     study = {
         "scan": {"sources": "sample:crawl", "classifier": str(classifier), "replicas": 1},
         "attention": {"model": str(decoder), "tokens": 64, "samples": 12, "domains": domains},
+        "themes": {"domains": list(domains), "words": 120, "samples": 4, "themes": 3, "replicas": 1},
     }
     (tmp_path / "study.yaml").write_text(json.dumps(study))
     run = tmp_path / "run"
@@ -50,6 +51,8 @@ def test_a_submitted_job_works_on_both_nodes(cluster, decoder, classifier, tmp_p
     assert {footer(path)["node"] for path in (run / "attention" / "units").iterdir()} == workers
     assert {footer(path)["read_on"] for path in (run / "crawl" / "pages").iterdir()} <= workers
     assert read_json(run / "crawl" / "ledger.json")["pages"] == 17
+    assert "Interdependency of themes" in result.stdout
+    assert read_json(run / "themes" / "summary.json")["domains"]["web"]["documents"] == 4
 
 
 def test_the_wheel_runs_the_demo_from_any_folder_and_contacts_nothing(decoder, classifier, tmp_path):

@@ -76,6 +76,13 @@ def test_differences_are_welchs_with_one_family_of_q_values():
     np.testing.assert_allclose(difference.q_values().ravel(), stats.false_discovery_control(welch.pvalue.ravel()))
 
 
+@pytest.mark.parametrize("units", [2, 3, 5])
+def test_a_difference_is_covered_when_one_side_has_very_few_units(units):
+    chance = np.random.default_rng(6)
+    columns = (mean_of(chance.normal(0, 1, (units, 9000))) - mean_of(chance.normal(0, 1, (30, 9000)))).columns()
+    assert np.mean((columns["ci_low"] < 0) & (columns["ci_high"] > 0)) > 0.935
+
+
 def test_intervals_cover_a_ratio_over_documents_of_unequal_length():
     chance = np.random.default_rng(2)
     lengths = chance.uniform(10, 500, (60, 2000))
@@ -175,7 +182,8 @@ def test_one_corpus_cannot_pass_for_a_domain():
     assert row["ci_low"] > 1 > 0 > row["corpora_ci_low"]
     means = [part.mean() for part in np.split(entropy, [60, 65])]
     welch = stats.ttest_ind(means, values_of(web)[..., ENTROPY].mean((1, 2)), equal_var=False)
-    assert welch.confidence_interval() == limits(row, "corpora_")
+    difference = row["corpora_value"]
+    assert stats.t.interval(0.95, 2, difference, difference / welch.statistic) == limits(row, "corpora_")
     [value] = select(tables["overall"], domain="talk", metric="entropy")
     assert stats.ttest_1samp(means, 0).confidence_interval() == limits(value, "corpora_")
     assert select(tables["overall"], domain="web")[0]["corpora_value"] is None

@@ -12,6 +12,8 @@ from conv_attn.attention.sums import Array, Moments
 # The kernel works in float32. Without this floor on a standard error, a head that gives every document the same
 # value would turn rounding noise into a certain difference.
 RESOLUTION = 1e-7
+# With under five units on a side, Welch's interval covers as little as 87%. That side's degrees of freedom are safe.
+WELCH_FREEDOM = 3.5
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ class Estimate:
         """The difference between independent samples, with Welch's degrees of freedom and their mean spread."""
         variance = self.variance + other.variance
         freedom = variance**2 / (self.variance**2 / self.freedom + other.variance**2 / other.freedom)
+        fewer = np.minimum(self.freedom, other.freedom)
+        freedom = np.where(fewer < WELCH_FREEDOM, fewer, freedom)
         return Estimate(self.value - other.value, variance, freedom, (self.spread + other.spread) / 2)
 
     def columns(self, prefix: str = "") -> dict[str, Array]:

@@ -85,11 +85,7 @@ def _probed(model: PreTrainedModel, recorder: Recorder, layers: int) -> Iterator
     AttentionInterface.register(IMPLEMENTATION, _attention)
     AttentionMaskInterface.register(IMPLEMENTATION, _mask)
     parts = {"": model.config} | {name: getattr(model.config, name, None) for name in model.config.sub_configs}
-    stock = {
-        name: config._attn_implementation
-        for name, config in parts.items()
-        if getattr(config, "_attn_implementation", None)
-    }
+    stock = {name: kind for name, config in parts.items() if (kind := getattr(config, "_attn_implementation", None))}
     training = {module: module.training for module in model.modules()}
     try:
         with ExitStack() as undo:

@@ -11,7 +11,7 @@ _EVENT = (
 )
 _NOTE = rf"(?:[\s.]*|0\.\d|(?:[\w:']+[ +]){{0,2}}{_EVENT}(?:[ +][\w:']+){{0,2}}|speaking \w+)"
 _MARK = re.compile(
-    rf"\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<![\w(])(?:\(\({_NOTE}\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE
+    rf"@(?: @)+|\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<![\w(])(?:\(\({_NOTE}\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE
 )
 _ORPHANED = re.compile(r"^[\s,.?!;:]+(?=\s)|(?<=[,.?!])\s+[,.](?=\s|$)")
 _SPELLED = re.compile(r"\b(?:[A-Z]_)+(?=s?\b)")

@@ -58,6 +58,9 @@ def _shuffle_turns(tokens: list[int], tokenizer: PreTrainedTokenizerBase, seed: 
     if not ends:
         return tokens
     turns = sorted(pairwise(ends), key=lambda turn: rank(seed, "turns", key, turn[0]))
+    # A window of few turns often draws the order that it had.
+    if turns == sorted(turns):
+        turns.reverse()
     return tokens[: ends[0]] + [token for start, stop in turns for token in tokens[start:stop]] + tokens[ends[-1] :]
 
 

@@ -91,7 +91,7 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
         for row in ranked
         if row["metric"] in ("distance", "entropy") and row["rank"] <= SHOWN_HEADS
     ]
-    note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} The first few, being chosen, are overstated."
+    note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} Picking the largest overstates them a little."
     header = ["Comparison", "Metric", "Layer", "Head", "Difference", "d", "q", "Across corpora"]
     empty = "No head's distance or entropy differs at q < 0.05."
     return Table("The heads that set a domain apart", header, rows, [note if rows else empty])

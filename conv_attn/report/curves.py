@@ -32,8 +32,11 @@ def profiles(axis: str, values: pa.Table, differences: pa.Table, looks: Styles) 
 
 def positions(values: pa.Table, looks: Styles) -> Plot:
     figure = _panels(values, "position", [METRICS, WEIGHTS], looks)
-    figure.axes[-1].set_yscale("log", nonpositive="mask")
+    # The first token receives a hundred times as much as the others.
+    figure.axes[-1].set_yscale("symlog", linthresh=1)
+    figure.axes[-1].set_ylim(bottom=0)
     caption = "By position. Above: all layers and heads. Below: the middle layer's heads (the paper's Figure 7)."
+    caption += " The last panel's scale is logarithmic above 1."
     return Plot.of("by-position", caption, figure)
 
 

@@ -28,3 +28,15 @@ attention:
     web: sample:web
     code: sample:code
     math: sample:math
+  # group_by: speaker   # intervals over groups: a field of the records, or `folder`
+  # variants:           # controls, reported side by side; so are several `models: [A, B]` in place of `model`
+  #   natural: {length: natural}
+  #   unlabelled: {speakers: drop}
+  #   shuffled: {turns: shuffled}
+  #   scripted: {domains: {scripted: "sample:scripted"}}
+
+# Splits documents into themes, and measures how each domain moves between them.
+# themes:
+#   domains: [conversation, web]
+#   words: 200   # from each document (default 1000)
+#   themes: 4    # default 20
