@@ -26,8 +26,9 @@ from conv_attn.attention.tables import documents_table, statistics_tables
 from conv_attn.corpus.windows import Window
 from conv_attn.models import find_checkpoint, load_decoder
 from conv_attn.store.attention import write_tables
-from conv_attn.store.attention_units import StoredSums, commit_unit, pending_units
+from conv_attn.store.attention_units import StoredSums, commit_unit
 from conv_attn.store.run import RunFolder
+from conv_attn.store.units import pending_units
 
 TOKENS = 512
 
@@ -59,7 +60,7 @@ def write_units(run: RunFolder, documents: int, config: Any) -> None:
     """Random sums of the model's shape."""
     chance, windows = np.random.default_rng(0), made_up_windows(documents)
     shapes = [(config.num_hidden_layers, config.num_attention_heads, 7), (TOKENS, 4), (TOKENS, 3)]
-    for unit in pending_units(run, "web", documents):
+    for unit in pending_units(run, "attention", "web", documents):
         sums = []
         for index in range(unit.start, unit.stop):
             heads, positions, weights = (chance.uniform(1, 2, shape) for shape in shapes)

@@ -35,10 +35,6 @@ class AttentionStage:
         checkpoints = [find_checkpoint(name, settings.revision) for name in settings.models]
         if len({checkpoint.name for checkpoint in checkpoints}) < len(checkpoints):
             raise UserError(f"A model is listed twice among {', '.join(settings.models)}. List each once.")
-        if not settings.baseline and len(settings.domains) > 1 and "web" not in settings.domains:
-            log.warning(
-                "No domain is called web, so the baseline is '%s'. --baseline chooses another.", *settings.baselines
-            )
 
         self.members: list[comparison.Member] = []
         runs: dict[str, dict[str, AttentionRun]] = {name: {} for name in settings.models}

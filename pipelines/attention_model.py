@@ -13,6 +13,7 @@ from conv_attn.attention.sums import WindowSums
 from conv_attn.errors import UserError
 from conv_attn.settings import MAIN_VARIANT
 from conv_attn.store import attention_units as store
+from conv_attn.store.units import Unit, committed_units
 from pipelines.attention_run import AttentionRun, Sampler
 from pipelines.cluster import node_id
 from pipelines.placement import Node, Placement, place
@@ -24,7 +25,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger(__name__)
 
-Target = tuple[AttentionRun, store.Unit]
+Target = tuple[AttentionRun, Unit]
 
 
 class Replica:
@@ -67,7 +68,7 @@ class ModelStage:
                     raise
                 raise UserError(f"{where}: {error}") from error
             for unit in run.pending:
-                self.pending[unit.fingerprint(run.samples[unit.domain].items)].append((run, unit))
+                self.pending[store.fingerprint(unit, run.samples[unit.domain].items)].append((run, unit))
         for warning in dict.fromkeys(warning for run in runs.values() for warning in run.warnings):
             log.warning("%s", warning)
 
@@ -98,14 +99,14 @@ class ModelStage:
     def _copy_known_units(self) -> None:
         for run in self.runs.values() if self.pending else ():
             for name, sample in run.samples.items():
-                for unit in store.committed_units(run.folder, name):
-                    if targets := self.pending.pop(unit.fingerprint(sample.items), None):
+                for unit in committed_units(run.folder, "attention", name):
+                    if targets := self.pending.pop(store.fingerprint(unit, sample.items), None):
                         _commit(targets, *store.read_unit(run.folder, unit, sample.items))
 
     def _measure(self) -> None:
         def task(targets: list[Target]) -> Any:
             run, unit = targets[0]
-            return [window.tokens for window in run.samples[unit.domain].items[unit.start : unit.stop]], unit.start
+            return [window.tokens for window in run.samples[unit.domain].items[unit.documents]], unit.start
 
         log.info("attention: loading %s in %s on %s.", self.settings.models[0], self.dtype, self.placement)
         work, arguments = list(self.pending.values()), (self.checkpoint, self.dtype, self.placement, self.settings.loss)

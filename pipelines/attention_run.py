@@ -12,8 +12,9 @@ from conv_attn.corpus.windows import Window, check_windows, sample_windows
 from conv_attn.models import Checkpoint, check_context
 from conv_attn.settings import AttentionSettings, Domain, WindowSettings
 from conv_attn.store import attention as results
-from conv_attn.store.attention_units import StoredSums, committed_units, pending_units
+from conv_attn.store.attention_units import StoredSums
 from conv_attn.store.run import RunFolder
+from conv_attn.store.units import free_setting, pending_units
 
 if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
@@ -65,7 +66,9 @@ class AttentionRun:
         own = {name: domain.group_by for name, domain in settings.domains.items()}
         self.warnings = check_groups(groups, own, settings.group_by)
         self.pending = [
-            unit for name, one in self.samples.items() for unit in pending_units(self.folder, name, len(one.items))
+            unit
+            for name, one in self.samples.items()
+            for unit in pending_units(self.folder, "attention", name, len(one.items))
         ]
 
     def use_precision(self, dtype: str) -> None:
@@ -86,6 +89,5 @@ class AttentionRun:
         self.folder.finish("attention")
 
     def _check_resumable(self) -> None:
-        units = (unit for name in self.settings.domains for unit in committed_units(self.folder, name))
-        covered = all(unit.stop <= self.settings.samples for unit in units)
-        self.folder.check("attention", self.record, free="samples" if covered else None)
+        free = free_setting(self.folder, "attention", self.settings.domains, self.settings.samples)
+        self.folder.check("attention", self.record, free=free)

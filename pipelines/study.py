@@ -1,10 +1,11 @@
 """Runs a study's stages in order. Every check that can be made comes before the first stage starts."""
 
+import logging
 from contextlib import nullcontext
 from dataclasses import dataclass
 
 from conv_attn.files import local_path
-from conv_attn.settings import Study
+from conv_attn.settings import AttentionSettings, Study, ThemesSettings
 from conv_attn.store.classifier import ClassifierFolder
 from conv_attn.store.run import RunFolder
 from pipelines.attention import AttentionStage
@@ -13,6 +14,8 @@ from pipelines.placement import cluster_nodes
 from pipelines.scan import ScanStage
 from pipelines.themes import ThemesStage
 from pipelines.train import TrainStage
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -40,6 +43,9 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     attention = AttentionStage(study.attention, run, notices) if study.attention and run else None
     themes = ThemesStage(study.themes, run, notices) if study.themes and run else None
 
+    _announce_baseline(study.attention)
+    _announce_baseline(study.themes)
+
     working = [stage for stage in (train, scan, attention, themes) if stage and stage.pending]
     with connect(verbose=verbose) if working else nullcontext():
         for stage in working:
@@ -55,3 +61,8 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
         if themes:
             themes.run()
     return Outcome(run, train.folder if train else None, len(scan.failed) if scan else 0)
+
+
+def _announce_baseline(stage: AttentionSettings | ThemesSettings | None) -> None:
+    if stage and not stage.baseline and len(stage.domains) > 1 and "web" not in stage.domains:
+        log.warning("No domain is called web, so the baseline is '%s'. --baseline chooses another.", *stage.baselines)

@@ -12,6 +12,7 @@ from conv_attn.models import Checkpoint, find_checkpoint
 from conv_attn.settings import ThemesSettings
 from conv_attn.store import themes as store
 from conv_attn.store.run import RunFolder
+from conv_attn.store.units import Unit, free_setting, pending_units
 from conv_attn.themes.analysis import Analysis
 from conv_attn.themes.clusters import check_room
 from conv_attn.themes.encoder import Encoder, check_encoder, encoder_bytes, vocabulary_fit
@@ -53,20 +54,18 @@ class ThemesStage:
                 "splitter": METHOD,
                 "domains": {name: corpus.identity() for name, corpus in corpora.items()},
             },
-            "notices": notices,
         }
-        covered = all(unit.stop <= settings.samples for name in corpora for unit in store.committed_units(run, name))
-        run.check("themes", self.record, free="samples" if covered else None)
+        run.check("themes", self.record, free=free_setting(run, "themes", corpora, settings.samples))
         check_encoder(self.checkpoint)
-        if not settings.baseline and len(corpora) > 1 and "web" not in corpora:
-            log.warning(
-                "No domain is called web, so the baseline is '%s'. --baseline chooses another.", *settings.baselines
-            )
 
         self.samples = {name: sample_passages(name, corpus, settings) for name, corpus in corpora.items()}
         self.passages = equalize(self.samples)
         groups = {name: [passage.group for passage in passages] for name, passages in self.passages.items()}
-        check_groups(groups, {name: domain.group_by for name, domain in settings.domains.items()}, settings.group_by)
+        own = {name: domain.group_by for name, domain in settings.domains.items()}
+        warnings = [f"For themes, {warning}" for warning in check_groups(groups, own, settings.group_by)]
+        for warning in warnings:
+            log.warning("%s", warning)
+        self.record["notices"] = notices + warnings
         self.documents = sum(map(len, self.passages.values()))
         check_room(self.documents * most_segments(settings.words), settings.themes)
         tokenizer = self.checkpoint.tokenizer()
@@ -75,7 +74,9 @@ class ThemesStage:
             for name, passages in self.passages.items()
         }
         self.pending = [
-            unit for name, passages in self.passages.items() for unit in store.pending_units(run, name, len(passages))
+            unit
+            for name, passages in self.passages.items()
+            for unit in pending_units(run, "themes", name, len(passages))
         ]
 
     def place(self, nodes: Sequence[Node]) -> None:
@@ -104,8 +105,8 @@ class ThemesStage:
                 store.commit_unit(self.folder, unit, self._passages(unit), found)
                 advance(len(found))
 
-    def _passages(self, unit: store.Unit) -> list[Passage]:
-        return self.passages[unit.domain][unit.start : unit.stop]
+    def _passages(self, unit: Unit) -> list[Passage]:
+        return self.passages[unit.domain][unit.documents]
 
-    def _texts(self, unit: store.Unit) -> list[str]:
+    def _texts(self, unit: Unit) -> list[str]:
         return [passage.text for passage in self._passages(unit)]

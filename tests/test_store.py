@@ -4,9 +4,9 @@ from pyarrow import fs
 
 from conv_attn import UserError
 from conv_attn.errors import LostWorkError
-from conv_attn.store.attention_units import Unit, pending_units
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import RunFolder
+from conv_attn.store.units import Unit, pending_units
 
 TABLE = pa.table({"x": range(1000)})
 
@@ -22,7 +22,7 @@ def record(inputs=None, **settings):
 def run(tmp_path):
     run = RunFolder.for_writing(str(tmp_path))
     run.begin("attention", record())
-    run.write_table(Unit("web", 0, 8).name, TABLE)
+    run.write_table(Unit("attention", "web", 0, 8).name, TABLE)
     return run
 
 
@@ -81,6 +81,10 @@ def test_a_newer_format_is_refused(run):
 
 
 def test_pending_units_fill_the_gaps_on_a_fixed_grid(run):
-    run.write_table(Unit("web", 16, 19).name, TABLE)
-    assert [(unit.start, unit.stop) for unit in pending_units(run, "web", 27)] == [(8, 16), (19, 24), (24, 27)]
-    assert pending_units(run, "Web", 3) == [Unit("Web", 0, 3)]
+    run.write_table(Unit("attention", "web", 16, 19).name, TABLE)
+    assert [(unit.start, unit.stop) for unit in pending_units(run, "attention", "web", 27)] == [
+        (8, 16),
+        (19, 24),
+        (24, 27),
+    ]
+    assert pending_units(run, "attention", "Web", 3) == [Unit("attention", "Web", 0, 3)]

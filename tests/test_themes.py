@@ -19,6 +19,7 @@ from conv_attn.report.themes import theme_tables
 from conv_attn.settings import Domain, ThemesSettings
 from conv_attn.store import themes as store
 from conv_attn.store.run import RunFolder
+from conv_attn.store.units import committed_units
 from conv_attn.themes.analysis import Analysis
 from conv_attn.themes.clusters import name_themes
 from conv_attn.themes.encoder import Encoder
@@ -305,7 +306,7 @@ def test_what_may_change_and_what_is_refused(worked, settings, tmp_path):
             ThemesStage(replace(settings, **change), run, [])
     with pytest.raises(UserError, match=r"domains\.talk is gone"):
         ThemesStage(replace(settings, domains={"web": settings.domains["web"]}), run, [])
-    first, second = (out / store.committed_units(run, name)[0].name for name in ("talk", "web"))
+    first, second = (out / committed_units(run, "themes", name)[0].name for name in ("talk", "web"))
     first.write_bytes(second.read_bytes())
     with pytest.raises(UserError, match="do not match its sample"):
         run_stage(settings, out)

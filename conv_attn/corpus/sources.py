@@ -9,7 +9,6 @@ from pathlib import Path
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import NotTextError, is_document_file, read_file
-from conv_attn.corpus.sampling import describe_counts  # noqa: F401
 from conv_attn.errors import UserError
 from conv_attn.files import SourceFile, list_files, short_names
 from conv_attn.hashing import files_digest

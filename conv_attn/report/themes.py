@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from conv_attn.report.tables import Table
+from conv_attn.report.tables import Table, counts_text
 
 HEADLINE = {"interdependency": "Eq. 5, weighted", "interdependency_binary": "Eq. 5, 0/1"}
 DETAIL = {"cuts": "Cuts in 1,000 words", "changes": "Theme changes in 1,000 words", "themes_used": "Themes used"}
@@ -55,7 +55,7 @@ def _themes_table(summary: dict[str, Any]) -> Table:
         for baseline, overlaps in summary["overlap"].items()
         for name, overlap in overlaps.items()
     ]
-    return Table("Each theme's share of a domain's words", ["Theme", "Words", *summary["domains"]], rows, notes)
+    return Table("Each theme's share of a domain's words", ["Theme", "Words", *summary["domains"]], rows, notes, 2)
 
 
 def _sample_table(summary: dict[str, Any]) -> Table:
@@ -63,7 +63,7 @@ def _sample_table(summary: dict[str, Any]) -> Table:
         [
             name,
             f"{one['read']:,}",
-            ", ".join(f"{count:,} {reason.replace('_', ' ')}" for reason, count in one["skipped"].items()) or "none",
+            counts_text(one["skipped"], reasons=True),
             *(f"{summary['domains'][name][count]:,}" for count in ("documents", "groups", "segments")),
         ]
         for name, one in summary["sampling"].items()

@@ -1,8 +1,6 @@
 """The attention stage's units: the sums of a few windows a file."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import groupby
 from typing import Any
 
 import numpy as np
@@ -11,48 +9,22 @@ import pyarrow as pa
 from conv_attn.attention.sums import WindowSums
 from conv_attn.corpus.windows import Window
 from conv_attn.errors import UserError
-from conv_attn.hashing import digest, file_name
-from conv_attn.store.run import UNITS, RunFolder
+from conv_attn.hashing import digest
+from conv_attn.store.run import RunFolder
+from conv_attn.store.units import Unit, committed_units
 
-UNIT_WINDOWS = 8
 ARRAYS = {"heads": "double", "positions": "double", "weights": "double", "states": "float", "token_entropy": "float"}
 """Stored flat. Their shapes are in the footer."""
 
 
-@dataclass(frozen=True, order=True)
-class Unit:
-    """The windows from `start` up to `stop` in a domain's sample."""
-
-    domain: str
-    start: int
-    stop: int
-
-    @property
-    def name(self) -> str:
-        return f"{UNITS['attention']}/{file_name(self.domain)}.{self.start:08}.{self.stop:08}.parquet"
-
-    def fingerprint(self, sample: Sequence[Window]) -> str:
-        """Units that share it have the same sums under one model, whatever their domain or variant."""
-        return digest(self.start, *(list(window.tokens) for window in sample[self.start : self.stop]))
-
-
-def committed_units(run: RunFolder, domain: str) -> list[Unit]:
-    names = (name.split(".") for name in run.names(UNITS["attention"], ".parquet"))
-    prefix = file_name(domain)
-    return [Unit(domain, int(parts[1]), int(parts[2])) for parts in names if len(parts) == 4 and parts[0] == prefix]
-
-
-def pending_units(run: RunFolder, domain: str, windows: int) -> list[Unit]:
-    """What is left of the sample, cut at multiples of UNIT_WINDOWS. A sample that grew may resume inside one."""
-    done = {index for unit in committed_units(run, domain) for index in range(unit.start, unit.stop)}
-    left = (index for index in range(windows) if index not in done)
-    runs = groupby(enumerate(left), lambda pair: (pair[1] // UNIT_WINDOWS, pair[1] - pair[0]))
-    return [Unit(domain, indices[0], indices[-1] + 1) for indices in ([i for _, i in group] for _, group in runs)]
+def fingerprint(unit: Unit, sample: Sequence[Window]) -> str:
+    """Units that share it have the same sums under one model, whatever their domain or variant."""
+    return digest(unit.start, *(list(window.tokens) for window in sample[unit.documents]))
 
 
 def commit_unit(run: RunFolder, unit: Unit, sample: Sequence[Window], sums: Sequence[WindowSums], node: str) -> None:
     arrays = {name: [getattr(one, name) for one in sums] for name in ARRAYS}
-    columns = {name: [getattr(window, name) for window in sample[unit.start : unit.stop]] for name in ("id", "offset")}
+    columns = {name: [getattr(window, name) for window in sample[unit.documents]] for name in ("id", "offset")}
     columns |= {"tokens": [one.tokens for one in sums], "loss": pa.array([one.loss for one in sums], pa.float64())}
     for name, kind in ARRAYS.items():
         flat = [None if array is None else array.ravel() for array in arrays[name]]
@@ -61,7 +33,7 @@ def commit_unit(run: RunFolder, unit: Unit, sample: Sequence[Window], sums: Sequ
         "domain": unit.domain,
         "documents": len(sums),
         "tokens": sum(one.tokens for one in sums),
-        "fingerprint": unit.fingerprint(sample),
+        "fingerprint": fingerprint(unit, sample),
         "shapes": {name: [getattr(array, "shape", None) for array in column] for name, column in arrays.items()},
         "node": node,
     }
@@ -71,7 +43,7 @@ def commit_unit(run: RunFolder, unit: Unit, sample: Sequence[Window], sums: Sequ
 def read_unit(run: RunFolder, unit: Unit, sample: Sequence[Window]) -> tuple[list[WindowSums], str]:
     """The sums, and the node that made them."""
     footer = run.read_footer(unit.name)
-    if footer["fingerprint"] != unit.fingerprint(sample):
+    if footer["fingerprint"] != fingerprint(unit, sample):
         raise _foreign_units(run, unit.domain)
     return _read_sums(run, unit), footer["node"]
 
@@ -80,10 +52,10 @@ class StoredSums(Sequence[WindowSums]):
     """The sums of exactly a sample's windows, with one unit in memory at a time."""
 
     def __init__(self, run: RunFolder, domain: str, sample: Sequence[Window]) -> None:
-        units = committed_units(run, domain)
+        units = committed_units(run, "attention", domain)
         if [index for unit in units for index in range(unit.start, unit.stop)] != list(range(len(sample))):
             raise _foreign_units(run, domain)
-        if any(run.read_footer(unit.name)["fingerprint"] != unit.fingerprint(sample) for unit in units):
+        if any(run.read_footer(unit.name)["fingerprint"] != fingerprint(unit, sample) for unit in units):
             raise _foreign_units(run, domain)
         self.run = run
         self.units = [unit for unit in units for _ in range(unit.start, unit.stop)]

@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from itertools import groupby
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pyarrow as pa
 
 from conv_attn.errors import UserError
-from conv_attn.hashing import file_name
-from conv_attn.store.run import UNITS, RunFolder
+from conv_attn.store.run import RunFolder
+from conv_attn.store.units import Unit, committed_units
 from conv_attn.themes.segments import Segments
 
 if TYPE_CHECKING:
@@ -23,7 +21,6 @@ THEMES = "themes/themes.parquet"
 TRANSITIONS = "themes/transitions.parquet"
 SEGMENTS = "themes/segments.parquet"
 SUMMARY = "themes/summary.json"
-UNIT_DOCUMENTS = 16
 
 TEXT, COUNT, REAL = pa.string(), pa.int64(), pa.float64()
 COLUMNS = {
@@ -41,34 +38,6 @@ COLUMNS = {
 }
 
 
-@dataclass(frozen=True)
-class Unit:
-    """The passages from `start` up to `stop` in a domain's sample."""
-
-    domain: str
-    start: int
-    stop: int
-
-    @property
-    def name(self) -> str:
-        return f"{UNITS['themes']}/{file_name(self.domain)}.{self.start:08}.{self.stop:08}.parquet"
-
-
-def committed_units(run: RunFolder, domain: str) -> list[Unit]:
-    names = (name.split(".") for name in run.names(UNITS["themes"], ".parquet"))
-    prefix = file_name(domain)
-    return [Unit(domain, int(parts[1]), int(parts[2])) for parts in names if len(parts) == 4 and parts[0] == prefix]
-
-
-def pending_units(run: RunFolder, domain: str, documents: int) -> Iterator[Unit]:
-    """What is left of the sample, cut at multiples of UNIT_DOCUMENTS. A sample that grew may resume inside one."""
-    done = {index for unit in committed_units(run, domain) for index in range(unit.start, unit.stop)}
-    for (_, is_done), stretch in groupby(range(documents), lambda index: (index // UNIT_DOCUMENTS, index in done)):
-        if not is_done:
-            indices = list(stretch)
-            yield Unit(domain, indices[0], indices[-1] + 1)
-
-
 def commit_unit(run: RunFolder, unit: Unit, passages: Sequence[Passage], found: Sequence[Segments]) -> None:
     table = pa.table(
         {
@@ -84,7 +53,7 @@ def commit_unit(run: RunFolder, unit: Unit, passages: Sequence[Passage], found: 
 def read_segments(run: RunFolder, domain: str, passages: Sequence[Passage]) -> list[tuple[Passage, Segments]]:
     """Those of exactly these passages, in order."""
     keys, found = [], []
-    for unit in committed_units(run, domain):
+    for unit in committed_units(run, "themes", domain):
         for row in run.read_table(unit.name).to_pylist():
             keys.append(row["key"])
             embeddings = np.array(row["embeddings"], np.float32).reshape(len(row["bounds"]) - 1, -1)

@@ -1,0 +1,47 @@
+"""The units of the stages that work through each domain's sample: a few consecutive documents a file."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+from itertools import groupby
+
+from conv_attn.hashing import file_name
+from conv_attn.store.run import UNITS, RunFolder
+
+UNIT_DOCUMENTS = {"attention": 8, "themes": 16}
+
+
+@dataclass(frozen=True)
+class Unit:
+    """The documents from `start` up to `stop` in a domain's sample."""
+
+    stage: str
+    domain: str
+    start: int
+    stop: int
+
+    @property
+    def name(self) -> str:
+        return f"{UNITS[self.stage]}/{file_name(self.domain)}.{self.start:08}.{self.stop:08}.parquet"
+
+    @property
+    def documents(self) -> slice:
+        return slice(self.start, self.stop)
+
+
+def committed_units(run: RunFolder, stage: str, domain: str) -> list[Unit]:
+    names, prefix = (name.split(".") for name in run.names(UNITS[stage], ".parquet")), file_name(domain)
+    return [Unit(stage, domain, int(name[1]), int(name[2])) for name in names if len(name) == 4 and name[0] == prefix]
+
+
+def pending_units(run: RunFolder, stage: str, domain: str, documents: int) -> list[Unit]:
+    """What is left of the sample, cut on a fixed grid. A sample that grew may resume inside a unit's place."""
+    done = {index for unit in committed_units(run, stage, domain) for index in range(unit.start, unit.stop)}
+    stretches = groupby(range(documents), lambda index: (index // UNIT_DOCUMENTS[stage], index in done))
+    left = (list(stretch) for (_, is_done), stretch in stretches if not is_done)
+    return [Unit(stage, domain, indices[0], indices[-1] + 1) for indices in left]
+
+
+def free_setting(run: RunFolder, stage: str, domains: Iterable[str], samples: int) -> str | None:
+    """`samples` may change as long as it covers every unit."""
+    units = (unit for domain in domains for unit in committed_units(run, stage, domain))
+    return "samples" if all(unit.stop <= samples for unit in units) else None
