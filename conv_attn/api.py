@@ -2,9 +2,12 @@
 
 from __future__ import annotations
 
+import copy
 import logging
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import fields
 from typing import TYPE_CHECKING, Any
 
 from conv_attn.attention.analysis import AttentionResults, analyze
@@ -36,9 +39,7 @@ def measure_attention(
     the field that `group_by` names. `settings` are the command's, with the same defaults: samples, tokens, length,
     window, speakers, markup, turns, baseline, group_by, loss, examples and seed.
     """
-    if isinstance(settings.get("baseline"), str):
-        settings["baseline"] = (settings["baseline"],)
-    chosen = AnalysisSettings(**settings)
+    chosen = _settings(settings)
     if not (isinstance(domains, Mapping) and domains):
         raise UserError('domains must map names to texts, as in {"web": ["One text.", "Another."]}.')
     choose_baselines(chosen.baseline, domains)
@@ -46,9 +47,11 @@ def measure_attention(
     if chosen.loss and model.get_output_embeddings() is None:
         raise UserError("The model has no output layer. Load it with AutoModelForCausalLM, or set loss=False.")
 
+    # A call leaves its options set in the tokenizer's backend.
+    tokenizer = copy.deepcopy(tokenizer)
     corpora = {name: _Texts(name, texts, chosen.group_by) for name, texts in domains.items()}
     samples = {name: sample_windows(name, corpus, tokenizer, chosen) for name, corpus in corpora.items()}
-    check_windows(samples, chosen, transcripts=any(corpus.has_transcripts for corpus in corpora.values()))
+    check_windows(samples, chosen)
     groups = {name: [window.group for window in sample.items] for name, sample in samples.items()}
     for warning in check_groups(groups, {}, chosen.group_by):
         log.warning("%s", warning)
@@ -61,6 +64,24 @@ def measure_attention(
     return results
 
 
+def _settings(given: dict[str, Any]) -> AnalysisSettings:
+    known = [field.name for field in fields(AnalysisSettings)]
+    if unknown := given.keys() - known:
+        raise UserError(f"There is no setting '{min(unknown)}'. Choose from: {', '.join(known)}.")
+    chosen = {name: _plain(value) for name, value in given.items()}
+    for name, value in chosen.items():
+        if type(default := getattr(AnalysisSettings, name)) in (int, bool) and type(value) is not type(default):
+            raise UserError(f"{name} must be of type {type(default).__name__}, not {value!r}.")
+    baseline = chosen.pop("baseline", None) or ()
+    return AnalysisSettings(**chosen, baseline=(baseline,) if isinstance(baseline, str) else tuple(baseline))
+
+
+def _plain(value: Any) -> Any:
+    """pandas gives arrays for lists, and NaN for what is missing."""
+    value = value.tolist() if hasattr(value, "tolist") else value
+    return None if isinstance(value, float) and math.isnan(value) else value
+
+
 class _Texts:
     """A domain's texts, as the documents that a sample is drawn from."""
 
@@ -70,16 +91,15 @@ class _Texts:
             raise UserError(f"The domain '{name}' must be a list of texts or records, not a {type(texts).__name__}.")
         self.name, self.texts, self.group_by = name, texts, group_by
         self.skipped: Counter[str] = Counter()
-        self.has_transcripts = False
 
     def documents(self) -> Iterator[Document]:
         for number, text in enumerate(self.texts):
-            record = dict(text) if isinstance(text, Mapping) else {"text": text}
+            record = text if isinstance(text, Mapping) else {"text": text}
+            record = {key: _plain(value) for key, value in record.items()}
             try:
                 document = to_document(record, str(number), self.name, "text", self.group_by)
             except ValueError as error:
                 raise UserError(f"The domain '{self.name}', text {number}: {error}") from error
-            self.has_transcripts |= document.is_transcript
             if document.is_empty:
                 self.skipped["empty"] += 1
             else:

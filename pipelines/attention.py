@@ -8,10 +8,10 @@ from collections.abc import Sequence
 from dataclasses import replace
 from functools import cache
 
+from conv_attn.attention.tables import VALUES, stack
 from conv_attn.corpus.sources import Corpus
 from conv_attn.errors import UserError
-from conv_attn.files import local_path, short_names
-from conv_attn.models import Checkpoint, find_checkpoint
+from conv_attn.models import find_checkpoint
 from conv_attn.settings import MAIN_VARIANT, AttentionSettings
 from conv_attn.store import comparison
 from conv_attn.store.run import RunFolder
@@ -33,13 +33,13 @@ class AttentionStage:
             for variant, one in variants.items()
         }
         checkpoints = [find_checkpoint(name, settings.revision) for name in settings.models]
-        if len({checkpoint.name for checkpoint in checkpoints}) < len(checkpoints):
+        if len({str(checkpoint.identity) for checkpoint in checkpoints}) < len(checkpoints):
             raise UserError(f"A model is listed twice among {', '.join(settings.models)}. List each once.")
 
         self.members: list[comparison.Member] = []
         runs: dict[str, dict[str, AttentionRun]] = {name: {} for name in settings.models}
         for name, checkpoint, home in zip(
-            settings.models, checkpoints, _homes(folder, settings.models, checkpoints), strict=True
+            settings.models, checkpoints, comparison.homes(folder, settings.models, checkpoints), strict=True
         ):
             for variant, one in variants.items():
                 run = home if variant == MAIN_VARIANT else comparison.child(home, "variants", variant)
@@ -59,30 +59,16 @@ class AttentionStage:
     def run(self) -> None:
         folders = [member.folder.root for member in self.members]
         compared = folders != [self.folder.root]
-        if self.folder.root not in folders:
+        if self.folder.root not in folders and not self.folder.has_units("attention"):
             self.folder.forget("attention")
         if compared:
-            comparison.begin(self.folder, self.members, self.notices)
-        elif self.folder.forget(comparison.STAGE):
+            warnings = [warning for model in self.models for warning in model.warnings]
+            comparison.begin(self.folder, self.members, self.notices + warnings)
+        elif comparison.remove(self.folder):
             log.info("attention: the other models' and variants' folders are kept, but no longer reported.")
         for model in self.models:
             model.run(self.notices)
         if compared:
-            comparison.finish(self.folder, self.members)
-
-
-def _homes(run: RunFolder, names: Sequence[str], checkpoints: Sequence[Checkpoint]) -> list[RunFolder]:
-    """A single model has the run folder itself, and several have a child each. None moves when the list changes."""
-    paths = {name: local_path(name) for name, one in zip(names, checkpoints, strict=True) if one.is_folder}
-    short = short_names(set(paths.values()))
-    homes = [comparison.child(run, "models", short[paths[name]] if name in paths else name) for name in names]
-    if run.has_units("attention"):
-        earlier = run.stages().get("attention", {}).get("inputs", {}).get("model", {})
-        same = (
-            index for index, one in enumerate(checkpoints) if one.identity == earlier or one.name == earlier.get("name")
-        )
-        # If that model is not listed, the first takes its place, and is refused with the difference named.
-        homes[next(same, 0)] = run
-    elif len(homes) == 1 and not homes[0].has_units("attention"):
-        homes[0] = run
-    return homes
+            effects = (block for model in self.models for variant in model.runs for block in model.effects(variant))
+            columns = ("model", "variant", "domain", "metric", *VALUES, "q_value")
+            comparison.finish(self.folder, self.members, stack(columns, effects))

@@ -4,11 +4,12 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from conv_attn import models
+from conv_attn.attention.controls import control_effect
 from conv_attn.attention.sums import WindowSums
 from conv_attn.errors import UserError
 from conv_attn.settings import MAIN_VARIANT
@@ -69,7 +70,8 @@ class ModelStage:
                 raise UserError(f"{where}: {error}") from error
             for unit in run.pending:
                 self.pending[store.fingerprint(unit, run.samples[unit.domain].items)].append((run, unit))
-        for warning in dict.fromkeys(warning for run in runs.values() for warning in run.warnings):
+        self.warnings = list(dict.fromkeys(warning for run in runs.values() for warning in run.warnings))
+        for warning in self.warnings:
             log.warning("%s", warning)
 
     def place(self, nodes: Sequence[Node]) -> None:
@@ -95,6 +97,14 @@ class ModelStage:
             self._measure()
         for run in self.runs.values():
             run.reduce(self.sampler.tokenizer)
+
+    def effects(self, variant: str) -> Iterator[dict[str, Any]]:
+        """A block of rows for each domain whose windows the variant changes."""
+        run, main = self.runs[variant], self.runs[MAIN_VARIANT]
+        for name, sample in main.samples.items():
+            if [one.tokens for one in run.samples[name].items] != [one.tokens for one in sample.items]:
+                sides = (run.measured(name), run.settings.tokens, main.measured(name), main.settings.tokens)
+                yield {"model": self.settings.models[0], "variant": variant, "domain": name, **control_effect(*sides)}
 
     def _copy_known_units(self) -> None:
         for run in self.runs.values() if self.pending else ():

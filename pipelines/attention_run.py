@@ -5,6 +5,9 @@ from __future__ import annotations
 from dataclasses import asdict, fields, replace
 from typing import TYPE_CHECKING, Any
 
+from conv_attn.attention.analysis import analyze
+from conv_attn.attention.reducer import Measured
+from conv_attn.attention.tables import documents_table
 from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.sampling import Sample
 from conv_attn.corpus.sources import Corpus
@@ -61,7 +64,7 @@ class AttentionRun:
         settings = self.settings
         check_context(self.checkpoint.config(), settings.tokens, settings.models[0])
         self.samples = {name: sampler.draw(name, corpus, settings) for name, corpus in self.corpora.items()}
-        check_windows(self.samples, settings, transcripts=any(one.has_transcripts for one in self.corpora.values()))
+        check_windows(self.samples, settings)
         groups = {name: [window.group for window in sample.items] for name, sample in self.samples.items()}
         own = {name: domain.group_by for name, domain in settings.domains.items()}
         self.warnings = check_groups(groups, own, settings.group_by)
@@ -75,14 +78,13 @@ class AttentionRun:
         self.record["inputs"]["precision"] = dtype
         self._check_resumable()
 
-    def reduce(self, tokenizer: PreTrainedTokenizerBase) -> None:
-        from conv_attn.attention.analysis import analyze
-        from conv_attn.attention.reducer import Measured
-        from conv_attn.attention.tables import documents_table
+    def measured(self, domain: str) -> Measured:
+        windows = self.samples[domain].items
+        return Measured(windows, StoredSums(self.folder, domain, windows))
 
-        sums = {name: StoredSums(self.folder, name, sample.items) for name, sample in self.samples.items()}
-        found = analyze(self.samples, sums, tokenizer, self.settings)
-        measured = {name: Measured(sample.items, sums[name]) for name, sample in self.samples.items()}
+    def reduce(self, tokenizer: PreTrainedTokenizerBase) -> None:
+        measured = {name: self.measured(name) for name in self.samples}
+        found = analyze(self.samples, {name: one.sums for name, one in measured.items()}, tokenizer, self.settings)
         results.write_tables(self.folder, found.tables, documents_table(measured))
         self.folder.write_json(results.EXAMPLES, found.examples)
         self.folder.write_json(results.SUMMARY, found.summary)

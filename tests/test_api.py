@@ -13,6 +13,8 @@ from conv_attn.attention.examples import token_texts
 from conv_attn.models import find_checkpoint
 from tests.helpers import assert_same_table, byte_tokenizer, read_json, read_jsonl, select, tiny_decoder, write_texts
 
+pytestmark = pytest.mark.usefixtures("no_figures")
+
 TEXTS = ["The quick brown fox.", "Jumps over the lazy dog!", "Short.", "", "Short.", "Pack my box with five jugs."]
 
 
@@ -20,7 +22,7 @@ def measured(domains, **settings):
     return measure_attention(tiny_decoder("llama"), byte_tokenizer(), domains, **{"tokens": 16} | settings)
 
 
-def test_it_gives_the_commands_tables(cli, no_ray, no_figures, decoder, tmp_path):
+def test_it_gives_the_commands_tables(cli, no_ray, decoder, tmp_path):
     files = {name: write_texts(tmp_path / f"{name}.jsonl", 9, letters=name) for name in ("web", "talk")}
     domains = [f"--domain={name}={path}" for name, path in files.items()]
     assert cli("attention", "--model", decoder, *domains, "--tokens", 16, "--out", tmp_path / "run").code == 0
@@ -99,6 +101,8 @@ def test_tokens_spell_their_text():
         ({"web": pa.table({"text": TEXTS})}, {}, "not a Table"),
         ({"web": [TEXTS[0], 7]}, {}, "text 1: 'text' must be a string"),
         ({"web": []}, {}, "no usable document"),
+        ({"web": TEXTS}, {"sample": 3}, "no setting 'sample'"),
+        ({"web": TEXTS}, {"samples": 2.5}, "samples must be of type int"),
         ({"web": TEXTS}, {"tokens": 999}, "256 or fewer"),
         ({"web": TEXTS}, {"length": "naturel"}, "'matched' or 'natural'"),
         ({"web": TEXTS}, {"baseline": "code"}, "'code' is not a domain"),
@@ -109,6 +113,24 @@ def test_tokens_spell_their_text():
 def test_mistakes(domains, settings, message):
     with pytest.raises(UserError, match=message):
         measured(domains, **settings)
+
+
+def test_a_tokenizer_of_another_model_is_refused_and_none_is_changed():
+    tokenizer = byte_tokenizer()
+    tokenizer.backend_tokenizer.enable_truncation(5)
+    with pytest.raises(UserError, match="which the model lacks"):
+        measure_attention(tiny_decoder("llama", vocab_size=50), tokenizer, {"web": TEXTS}, tokens=16)
+    assert tokenizer.backend_tokenizer.encode("<s>abcdef").tokens == ["<s>", "<s>", "a", "b", "c"]
+
+
+def test_records_as_pandas_gives_them():
+    turns = np.array([{"speaker": "A", "text": TEXTS[0]}])
+    records = [
+        {"turns": turns, "text": np.nan, "source": np.nan},
+        {"turns": np.nan, "text": TEXTS[1], "id": np.int64(7)},
+    ]
+    documents = select(measured({"web": records}, samples=np.int64(2), baseline=None).tables["documents"])
+    assert sorted((row["id"], row["source"]) for row in documents) == [("0", "web"), ("7", "web")]
 
 
 def test_a_model_without_an_output_layer_has_no_loss():

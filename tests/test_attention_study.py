@@ -64,7 +64,8 @@ def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_f
     assert stamps(run / "attention" / "units") == before
     assert "Side by side, each domain minus web" in result.out
     shown = [line.split()[:2] for line in result.out.splitlines()]
-    assert (shown.count(["talk", "unlabelled"]), shown.count(["web", "unlabelled"])) == (2, 0)
+    assert (shown.count(["talk", "unlabelled"]), shown.count(["web", "unlabelled"])) == (3, 0)
+    assert "8 of 8 in talk, 0 of 8 in web. (unlabelled)" in result.out
 
     runs = read_json(run / "comparison" / "summary.json")["runs"]
     assert [one["variant"] for one in runs] == ["main", *variants]
@@ -80,6 +81,10 @@ def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_f
         3,
         1,
     ]
+    effects = read_rows(run / "comparison" / "variant_effects.parquet", metric="entropy")
+    assert [(row["variant"], row["domain"]) for row in effects] == [("unlabelled", "talk"), ("../Shuffled", "talk")]
+    talk = {row["variant"]: row["value"] for row in rows if row["domain"] == "talk"}
+    assert effects[0]["value"] == pytest.approx(talk["unlabelled"] - talk["main"])
     assert study("alone", speakers="drop").code == 0
     alone = read_rows(tmp_path / "alone" / "attention" / "heads.parquet")
     assert read_rows(run / "variants" / "unlabelled" / "attention" / "heads.parquet") == alone
@@ -88,6 +93,7 @@ def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_f
     result = study()
     assert "no longer reported" in result.err
     assert "Side by side" not in result.out
+    assert list((run / "comparison").iterdir()) == []
     assert (run / "variants" / "unlabelled" / "attention" / "heads.parquet").exists()
 
 
@@ -115,6 +121,33 @@ def test_a_model_can_be_added_to_a_run_but_not_swapped(study, no_figures, deep, 
     assert len(no_ray) == 4
     runs = read_json(tmp_path / "run" / "comparison" / "summary.json")["runs"]
     assert [(one["model"], one["folder"]) for one in runs] == [(deep, "models/deep"), ("small", ".")]
+    (tmp_path / deep).rename(tmp_path / "moved")
+    assert study(models=["moved"]).code == study().code == 0
+    assert len(no_ray) == 4
+
+
+def test_results_are_not_written_among_a_models_files(study, deep, tmp_path):
+    (tmp_path / "models").mkdir()
+    (tmp_path / deep).rename(tmp_path / "models" / deep)
+    study(".", models=["small", f"models/{deep}"]).refused("models/deep holds other files")
+
+
+def test_what_a_reader_should_know_reaches_the_page_of_several_models(study, no_figures, deep, tmp_path):
+    write_texts(tmp_path / "short.jsonl", 3, length=9)
+    write_jsonl(tmp_path / "more.jsonl", [{"team": 0, "text": "q" * 99}])
+    domains = {"talk": ["talk.jsonl", "short.jsonl", "more.jsonl"], "web": "web.jsonl"}
+    variants = {"marked": {"markup": "keep"}, "natural": {"length": "natural"}}
+    assert study(models=["small", deep], domains=domains, group_by="team", variants=variants).code == 0
+    page = shown_text(tmp_path / "run" / "report" / "index.html")
+    for words in (
+        "web: 8 of 8 documents have no group",
+        "talk has only 9 usable documents",
+        "talk has no window from 1 of its corpora: short.jsonl",
+        "In talk, 1 of the group names occur in several corpora",
+        "deep, marked changed no window",
+        "score lower for that alone. (small, natural; deep, natural)",
+    ):
+        assert words in page
 
 
 def test_a_stopped_study_says_so_and_resumes(study, no_figures, cli, no_ray, monkeypatch):

@@ -219,3 +219,10 @@ def test_groups_from_folders_and_sources_that_share_a_name(tmp_path):
     assert labels("") == dict.fromkeys("abc", ("repos", "one")) | {"d": ("repos", "two")}
     assert labels("one/src", "two/src") == {"a": ("one/src",) * 2, "b": ("one/src", "deep"), "d": ("two/src",) * 2}
     assert labels("two/src") == {"d": ("src", None)}
+
+
+def test_two_globs_in_one_folder_are_two_corpora(tmp_path):
+    for name in ("ami_1", "ami_2", "bnc_1"):
+        write_texts(tmp_path / "data" / f"{name}.jsonl", 1)
+    documents = corpus(tmp_path / "data" / "ami_*", tmp_path / "data" / "bnc_*").documents()
+    assert [document.source for document in documents] == ["data/ami_*", "data/ami_*", "data/bnc_*"]

@@ -221,9 +221,11 @@ def test_the_model_is_left_as_it_was(family):
     if "vision" in family:
         model.set_attn_implementation({"vision_config": "eager"})
     before = state()
-    first, second = (measure(model, [random_tokens(20)], loss=False)[0] for _ in range(2))
-    with pytest.raises(IndexError):
-        measure(model, [[0, 999]], loss=False)
+    first = measure(model, [random_tokens(20)], loss=False)[0]
+    with torch.autocast("cpu"):
+        second = measure(model, [random_tokens(20)], loss=False)[0]
+    with pytest.raises(ZeroDivisionError):
+        measure(model, [[0, 9]], loss=False, kernel=lambda *_: 1 / 0)
     assert state() == before
     np.testing.assert_array_equal(first.heads, second.heads)
 

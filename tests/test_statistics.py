@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from benchmarks.calibration import calibrate
+from conv_attn.attention.controls import control_effect
 from conv_attn.attention.embeddings import embedding_tables
 from conv_attn.attention.estimates import Estimate
 from conv_attn.attention.layout import Layout
@@ -43,7 +44,7 @@ def domain(count, seed=0, *, shift=0.0, lengths=None, groups=None, sources=None)
     shifts = shift if isinstance(shift, list) else [shift] * count
     lengths, groups, sources = lengths or [TOKENS] * count, groups or [None] * count, sources or ["one"] * count
     return Measured(
-        [Window(str(i), sources[i], 0, range(lengths[i]), groups[i]) for i in range(count)],
+        [Window(str(i), sources[i], 0, range(lengths[i]), groups[i], key=str(i)) for i in range(count)],
         [window_sums(chance, lengths[i], shifts[i]) for i in range(count)],
     )
 
@@ -174,6 +175,35 @@ def test_groups_are_the_unit_of_an_interval_and_documents_that_of_an_effect_size
     assert tables["differences"]["effect_size"] == pytest.approx(plain["differences"]["effect_size"])
 
 
+def test_an_effect_size_counts_short_and_long_documents_alike():
+    web, talk = (domain(9, seed, lengths=[2, 5, 10] * 3) for seed in (0, 1))
+    [row] = select(tables_of(web=web, talk=talk)["overall_differences"], metric="entropy")
+    variances = [values_of(one)[..., ENTROPY].mean((1, 2)).var(ddof=1) for one in (web, talk)]
+    assert row["effect_size"] == pytest.approx(row["value"] / np.sqrt(np.mean(variances)))
+
+
+@pytest.mark.parametrize("groups", [None, [*"abcd"] * 3])
+def test_a_control_on_the_same_documents_has_the_paired_interval(groups):
+    main, variant = (domain(12, seed, groups=groups, shift=[3.0 * i + seed for i in range(12)]) for seed in (0, 1))
+    effect = control_effect(Measured(variant.windows[::-1], variant.sums[::-1]), TOKENS, main, TOKENS)
+    first, second = (
+        values_of(one)[..., ENTROPY].mean((1, 2)).reshape(3 if groups else 1, -1) for one in (variant, main)
+    )
+    paired = stats.ttest_rel(first.mean(0), second.mean(0)).confidence_interval()
+    assert (effect["ci_low"][ENTROPY], effect["ci_high"][ENTROPY]) == pytest.approx(paired)
+
+
+def test_a_control_that_shares_only_some_documents_is_covered():
+    covered = []
+    for seed in range(60):
+        habits = list(np.random.default_rng([seed, 1]).normal(0, 1, (24, 1, 1, len(HEAD_METRICS))))
+        main, variant = (domain(24, 2 * seed + side, shift=habits) for side in (0, 1))
+        sides = Measured(variant.windows[:16], variant.sums[:16]), Measured(main.windows[8:], main.sums[8:])
+        effect = control_effect(sides[0], TOKENS, sides[1], TOKENS)
+        covered += list((effect["ci_low"] * effect["ci_high"] < 0)[: len(HEAD_METRICS)])
+    assert 0.92 < np.mean(covered) < 0.99
+
+
 def test_one_corpus_cannot_pass_for_a_domain():
     sources = ["large"] * 60 + ["b"] * 5 + ["c"] * 5
     talk, web = domain(70, 1, sources=sources, shift=[2.0] * 60 + [0.0] * 10), domain(40)
@@ -273,7 +303,8 @@ def test_separation_is_found_in_the_block_that_has_it():
     tables = embedding_tables({"web": domain(40), "talk": moved(domain(20, 1), [[[0], [0], [9]]] * 20)}, 5, seed=0)
     silhouette, probe = select(tables["separation"], block="last", layer=4)
     assert (silhouette["value"] > 0.6, probe["value"], probe["ci_high"]) == (True, 1, 1)
-    assert 0.9 < probe["ci_low"] < 1
+    # 20 and 40 windows, weighed equally, are worth 53.
+    assert probe["ci_low"] == pytest.approx(0.025 ** (1 / 53))
     for row in select(tables["separation"], block="middle", layer=2):
         assert row["ci_low"] - 0.02 < row["chance"] < row["ci_high"] + 0.02
 

@@ -88,8 +88,10 @@ def _separation(
             probe = LogisticRegression(class_weight="balanced", max_iter=2000, random_state=seed)
             right = cross_val_predict(make_pipeline(StandardScaler(), probe), states, labels, cv=folds) == labels
             accuracy = _balanced(right.astype(float), labels, groups, lowest=0)
-            # A t interval shrinks to nothing as the probe nears perfection.
-            units = len(set(groups))
+            # A t interval shrinks to nothing as the probe nears perfection. A small domain weighs as much as a large
+            # one, so this one takes the effective number of groups.
+            shares = np.bincount(groups, 1 / np.bincount(labels)[labels]) / count
+            units = round(1 / float(shares @ shares))
             low, high = share_interval(round(accuracy["value"] * units), units)
             accuracy |= {"ci_low": min(low, accuracy["ci_low"]), "ci_high": max(high, accuracy["ci_high"])}
     yield {"metric": "silhouette", **silhouette, "chance": 0.0}

@@ -23,8 +23,6 @@ class Estimate:
     value: Array
     variance: Array
     freedom: Array
-    spread: Array
-    """The variance between the units themselves."""
 
     @classmethod
     @np.errstate(divide="ignore", invalid="ignore")
@@ -45,18 +43,18 @@ class Estimate:
         value = x / n
         variance = (xx - 2 * value * xn) / n**2 + value**2 * s2
         variance = np.maximum(variance * s2 / expected, (RESOLUTION * np.maximum(np.abs(value), RESOLUTION)) ** 2)
-        return cls(value, variance, freedom, variance / s2)
+        return cls(value, variance, freedom)
 
     def __getitem__(self, cells: slice) -> Estimate:
-        return Estimate(*(part[cells].copy() for part in (self.value, self.variance, self.freedom, self.spread)))
+        return Estimate(*(part[cells].copy() for part in (self.value, self.variance, self.freedom)))
 
     def __sub__(self, other: Estimate) -> Estimate:
-        """The difference between independent samples, with Welch's degrees of freedom and their mean spread."""
+        """The difference between independent samples, with Welch's degrees of freedom."""
         variance = self.variance + other.variance
         freedom = variance**2 / (self.variance**2 / self.freedom + other.variance**2 / other.freedom)
         fewer = np.minimum(self.freedom, other.freedom)
         freedom = np.where(fewer < WELCH_FREEDOM, fewer, freedom)
-        return Estimate(self.value - other.value, variance, freedom, (self.spread + other.spread) / 2)
+        return Estimate(self.value - other.value, variance, freedom)
 
     def columns(self, prefix: str = "") -> dict[str, Array]:
         half_width = stats.t.ppf(0.975, self.freedom) * np.sqrt(self.variance)

@@ -120,11 +120,13 @@ def measure(
     """One forward pass over the windows as a batch. Each has at least two tokens."""
     tokens = torch.nn.utils.rnn.pad_sequence([torch.tensor(list(window)) for window in windows], batch_first=True)
     real = torch.arange(tokens.shape[1]) < torch.tensor([len(window) for window in windows])[:, None]
+    if tokens.max() >= model.config.get_text_config().vocab_size:
+        raise UserError(f"The tokenizer gives token {tokens.max()}, which the model lacks. Use the model's own.")
     tokens = tokens.to(model.device)
     layers = model.config.get_text_config().num_hidden_layers
     recorder = Recorder(kernel, real.to(model.device), layers // 2, traced_tokens)
     options = {"use_cache": False, "output_attentions": False, "return_dict": True}
-    with _probed(model, recorder, layers):
+    with _probed(model, recorder, layers), torch.autocast(model.device.type, enabled=False):
         output = (model if loss else model.base_model)(tokens, conv_attn_recorder=recorder, **options)
         if len(recorder.heads) != layers:
             raise _UnsupportedError(f"its {layers} layers reached the kernel {len(recorder.heads)} times")

@@ -70,8 +70,7 @@ def reduce_domain(domain: Measured, layout: Layout) -> DomainStatistics:
     corpora, sources = Moments(), {}
     for indices in sorted(members, key=len, reverse=True):
         source = _pool(domain, indices, layout) if len(members) > 1 else pool
-        reached = ~np.isnan(source.estimate.value)
-        corpora += Moments.of(Ratio(np.where(reached, source.estimate.value, 0), reached.astype(float)))
+        corpora += Moments.of(Ratio.once(source.estimate.value))
         sources[domain.windows[indices[0]].source] = source[layout.views["overall"].cells]
     return DomainStatistics(pool, Estimate.of(corpora), sources)
 
@@ -90,12 +89,12 @@ def _pool(domain: Measured, indices: Sequence[int], layout: Layout) -> Pool:
             sums = domain.sums[index]
             ratio = layout.ratio(sums)
             total = ratio if total is None else total + ratio
-            by_document += Moments.of(ratio)
+            by_document += Moments.of(Ratio.once(ratio.value))
             tokens += sums.tokens
         if total is not None:
             by_group += Moments.of(total)
     counts = {"documents": len(indices), "groups": len(groups), "tokens": tokens}
-    return Pool(counts, Estimate.of(by_group), Estimate.of(by_document).spread)
+    return Pool(counts, Estimate.of(by_group), Estimate.of(by_document).variance * by_document.units)
 
 
 def _split(indices: Iterable[int], key: Callable[[int], Hashable]) -> list[list[int]]:

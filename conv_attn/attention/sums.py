@@ -60,6 +60,12 @@ class Ratio:
     numerator: Array
     denominator: Array
 
+    @classmethod
+    def once(cls, value: Array) -> Ratio:
+        """Counts each value once, whatever it rests on, and NaN not at all."""
+        known = ~np.isnan(value)
+        return cls(np.where(known, value, 0), known.astype(float))
+
     def __add__(self, other: Ratio) -> Ratio:
         return Ratio(self.numerator + other.numerator, self.denominator + other.denominator)
 
@@ -68,7 +74,8 @@ class Ratio:
 
     @property
     def value(self) -> Array:
-        return self.numerator / self.denominator
+        with np.errstate(invalid="ignore"):
+            return self.numerator / self.denominator
 
 
 @dataclass(frozen=True)
@@ -83,6 +90,10 @@ class Moments:
         x, n = unit.numerator, unit.denominator
         square = n * n
         return cls(np.stack([x, x * x, x * n, n > 0, n, square, square * n, square * square, square * square * n]))
+
+    @property
+    def units(self) -> Array:
+        return np.asarray(self.sums)[3]
 
     def __add__(self, other: Moments) -> Moments:
         return Moments(self.sums + other.sums)

@@ -11,6 +11,8 @@ from conv_attn.hashing import rank
 
 Item = TypeVar("Item")
 
+MOST_SOURCES = 10_000
+
 
 class Documents(Protocol):
     skipped: Counter[str]
@@ -27,6 +29,8 @@ class Sample(Generic[Item]):
     """Documents in the sources, skipped ones included."""
     skipped: dict[str, int]
     """By reason. Duplicates and short documents are counted only as far along the order as the sample reaches."""
+    sources: frozenset[str] = frozenset()
+    """The corpora that were read, or the first MOST_SOURCES of them."""
 
 
 def draw(
@@ -40,9 +44,12 @@ def draw(
     heap: list[tuple[int, Item]] = []
     seen: set[int] = set()
     passed_over: list[tuple[int, str]] = []
+    sources: set[str] = set()
     read = 0
     for document in corpus.documents():
         read += 1
+        if len(sources) < MOST_SOURCES:
+            sources.add(document.source)
         place = rank(seed, salt, document.key)
         if len(heap) == size and place > -heap[0][0]:
             continue
@@ -56,7 +63,9 @@ def draw(
 
     reached = Counter(reason for place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
     items = [item for _, item in sorted(heap, reverse=True)]
-    return Sample(items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())))
+    return Sample(
+        items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())), frozenset(sources)
+    )
 
 
 def describe_counts(counts: dict[str, int]) -> str:

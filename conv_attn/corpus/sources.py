@@ -10,7 +10,7 @@ from pathlib import Path
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import NotTextError, is_document_file, read_file
 from conv_attn.errors import UserError
-from conv_attn.files import SourceFile, list_files, short_names
+from conv_attn.files import SourceFile, list_files, local_path, short_names
 from conv_attn.hashing import files_digest
 from conv_attn.settings import Domain
 
@@ -23,8 +23,10 @@ class Corpus:
     def __init__(self, domain: Domain) -> None:
         self.domain = domain
         kind = "JSONL, Parquet, text or source files"
-        self.files = [file for source in domain.sources for file in list_files(source, is_document_file, kind)]
-        self.sources = short_names({file.root for file in self.files})
+        listed = {source: list_files(source, is_document_file, kind) for source in domain.sources}
+        self.files = [file for source in domain.sources for file in listed[source]]
+        corpora = _corpus_names({source: files[0].root for source, files in listed.items()})
+        self.sources = {file: corpora[source] for source, files in listed.items() for file in files}
         folders = {file.path: _folder(file) for file in self.files} if domain.group_by == "folder" else {}
         names = short_names(set(folders.values()))
         # Files that all lie in one folder are not sorted into groups.
@@ -39,7 +41,7 @@ class Corpus:
         group_column = None if self.domain.group_by == "folder" else self.domain.group_by
         for file in self.files:
             try:
-                for document in read_file(file, self.sources[file.root], self.domain.text_column, group_column):
+                for document in read_file(file, self.sources[file], self.domain.text_column, group_column):
                     if self.groups:
                         document = replace(document, group=self.groups[file.path])
                     self.has_transcripts |= document.is_transcript
@@ -65,6 +67,15 @@ class Corpus:
             return files_digest((file.name, file.path) for file in self.files)
         except OSError as error:
             raise UserError(f"Cannot read {error.filename}: {error.strerror}. Mend it, or leave it out.") from error
+
+
+def _corpus_names(roots: dict[str, Path]) -> dict[str, str]:
+    """By source. It is named after its root, and a glob that shares its root after its pattern too."""
+    names, sharing = short_names(set(roots.values())), Counter(roots.values())
+    return {
+        source: str(names[root] / local_path(source).relative_to(root)) if sharing[root] > 1 else names[root]
+        for source, root in roots.items()
+    }
 
 
 def _folder(file: SourceFile) -> Path:

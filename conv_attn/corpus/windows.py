@@ -30,6 +30,9 @@ class Window:
     """Of the window's first text token among the document's tokens."""
     tokens: Sequence[int]
     group: str | None = None
+    key: str = ""
+    """The document's."""
+    transcript: bool = False
     shuffled: bool = False
     """Whether its turns are out of order."""
 
@@ -44,11 +47,13 @@ def cut_window(document: Document, tokenizer: PreTrainedTokenizerBase, settings:
         return None
     room = settings.tokens - len(bos)
     places = max(1, len(tokens) - room + 1) if settings.window == "random" else 1
-    offset = rank(settings.seed, "window", document.key) % places
+    key = document.key
+    offset = rank(settings.seed, "window", key) % places
     kept = ordered = tokens[offset : offset + room]
     if settings.turns == "shuffled" and document.is_transcript:
-        kept = _shuffle_turns(ordered, tokenizer, settings.seed, document.key)
-    return Window(document.id, document.source, offset, array("i", bos + kept), document.group, kept != ordered)
+        kept = _shuffle_turns(ordered, tokenizer, settings.seed, key)
+    origin = (document.group, key, document.is_transcript)
+    return Window(document.id, document.source, offset, array("i", bos + kept), *origin, shuffled=kept != ordered)
 
 
 def _shuffle_turns(tokens: list[int], tokenizer: PreTrainedTokenizerBase, seed: int, key: str) -> list[int]:
@@ -84,14 +89,15 @@ def sample_windows(
     return sample
 
 
-def check_windows(samples: dict[str, Sample[Window]], settings: WindowSettings, *, transcripts: bool) -> None:
+def check_windows(samples: dict[str, Sample[Window]], settings: WindowSettings) -> None:
     """Refuses a control that would pass the untouched text off as its result."""
-    if settings.speakers != "keep" and not transcripts:
+    windows = [window for sample in samples.values() for window in sample.items]
+    if settings.speakers != "keep" and not any(window.transcript for window in windows):
         raise UserError(
             f"--speakers {settings.speakers} would change nothing: it applies to records with `turns`, and no "
-            "domain has any. Give the transcripts in that form, or leave the option out."
+            "window is from one. Give the transcripts in that form, or leave the option out."
         )
-    if settings.turns == "shuffled" and not any(one.shuffled for sample in samples.values() for one in sample.items):
+    if settings.turns == "shuffled" and not any(window.shuffled for window in windows):
         raise UserError(
             "--turns shuffled would change nothing: no window holds several whole turns of a record with `turns`. "
             "Give the transcripts in that form, raise --tokens, or leave the option out."

@@ -4,7 +4,6 @@ from collections.abc import Iterator, Sequence
 from typing import Any
 
 from conv_attn.report.tables import Table, counts_text, interval
-from conv_attn.settings import MAIN_VARIANT
 
 Row = dict[str, Any]
 
@@ -16,19 +15,18 @@ OVERALL = {
     "interdependency_total": "Off-diagonal total",
     "interdependency_total_no_first": "Without the first token",
 }
-UNITS_NOTE = "Distance is in tokens; entropy and loss are in nats. ± is a 95% interval over {}."
 EFFECT_NOTE = "d is the difference in standard deviations between documents."
 SHOWN_HEADS, SHOWN_SOURCES = 5, 12
 
 
 def headline(summary: Row) -> Iterator[Table]:
-    domains, metrics = summary["domains"], _metrics(summary)
-    rows = [[name, _size(one), *(interval(one[m]) for m in metrics)] for name, one in domains.items()]
-    notes = [UNITS_NOTE.format(_unit([summary])), *_cautions(summary)]
+    domains, metrics = summary["domains"], headline_metrics(summary)
+    rows = [[name, size_text(one), *(interval(one[m]) for m in metrics)] for name, one in domains.items()]
+    notes = [units_note([summary]), *summary["cautions"]]
     yield Table("Attention, over all heads", ["Domain", "Windows", *metrics.values()], rows, notes)
     for baseline, compared in summary["differences"].items():
         if compared:
-            rows = [[name, *(_difference(one[m]) for m in metrics)] for name, one in compared.items()]
+            rows = [[name, *(difference_text(one[m]) for m in metrics)] for name, one in compared.items()]
             yield Table(f"Each domain minus {baseline}", ["Domain", *metrics.values()], rows, [EFFECT_NOTE])
 
 
@@ -43,7 +41,7 @@ def overall_table(summary: Row) -> Table:
 
 def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence[Row]) -> Iterator[Table]:
     """Nothing if every domain is one corpus."""
-    domains, metrics = summary["domains"], _metrics(summary)
+    domains, metrics = summary["domains"], headline_metrics(summary)
     if all(one["corpora"] == 1 for one in domains.values()):
         return
     rows = [[name, one] for name, one in domains.items()]
@@ -60,7 +58,14 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
             for name, one in rows
             if one["distance"]["corpora_value"] is not None
         ],
-        ["Each corpus counts once, whatever its size, and the 95% interval is over corpora."],
+        [
+            "Each corpus counts once, whatever its size, and the 95% interval is over corpora.",
+            *(
+                f"{name} is one corpus: a difference allows for the variation within it, but not for other corpora."
+                for name, one in domains.items()
+                if one["corpora"] == 1
+            ),
+        ],
     )
 
     values = {(row["domain"], row["source"], row["metric"]): row for row in by_source}
@@ -71,7 +76,7 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
         for source in list(sampling["sources"])[:SHOWN_SOURCES]:
             cells = [interval(values[name, source, m]) for m in shown]
             cells += [interval(minus[name, source, m], "+") if name != baseline else "" for m in shown]
-            rows.append([f"{name}: {source}", _size(values[name, source, "distance"]), *cells])
+            rows.append([f"{name}: {source}", size_text(values[name, source, "distance"]), *cells])
         if (more := len(sampling["sources"]) - SHOWN_SOURCES) > 0:
             notes.append(f"{name} has {more:,} smaller corpora, which by_source.parquet lists.")
     header = ["Corpus", "Windows", "Distance", "Entropy", f"Distance minus {baseline}", f"Entropy minus {baseline}"]
@@ -121,61 +126,22 @@ def sampling_table(summary: Row) -> Table:
     return Table("The sample", ["Domain", "Documents read", "Long enough for a window", "Skipped"], rows, [note])
 
 
-def comparison_tables(runs: Sequence[Row]) -> Iterator[Table]:
-    """Each model's and variant's whole-model results, with one domain's rows next to each other."""
-    keys = [key for key in ("model", "variant") if len({run[key] for run in runs}) > 1] or ["model"]
-    header, metrics = ["Domain", *map(str.capitalize, keys)], _metrics(runs[0])
-
-    def side_by_side(parts: Sequence[Row]) -> Iterator[tuple[list[str], Row]]:
-        for name in dict.fromkeys(name for part in parts for name in part):
-            main: Row = {}
-            for run, part in zip(runs, parts, strict=True):
-                if run["variant"] == MAIN_VARIANT:
-                    main = part
-                if name in part and (part is main or part[name] != main.get(name)):
-                    yield [name, *(run[key] for key in keys)], part[name]
-
-    rows = [
-        [*labels, _size(one), *(interval(one[m]) for m in metrics)]
-        for labels, one in side_by_side([run["domains"] for run in runs])
-    ]
-    notes = [UNITS_NOTE.format(_unit(runs))]
-    if "variant" in keys:
-        notes.append(f"A variant has no row where its result is the very same as {MAIN_VARIANT}'s.")
-    if "model" in keys:
-        notes.append("Where tokenizers differ, the windows hold different text and the losses do not compare.")
-    yield Table("Side by side", [*header, "Windows", *metrics.values()], rows, notes, len(header))
-    for baseline in dict.fromkeys(baseline for run in runs for baseline in run["differences"]):
-        parts = [run["differences"].get(baseline, {}) for run in runs]
-        if rows := [[*labels, *(_difference(one[m]) for m in metrics)] for labels, one in side_by_side(parts)]:
-            title = f"Side by side, each domain minus {baseline}"
-            yield Table(title, [*header, *metrics.values()], rows, [EFFECT_NOTE], len(header))
-
-
-def _metrics(summary: Row) -> dict[str, str]:
+def headline_metrics(summary: Row) -> dict[str, str]:
     return {name: heading for name, heading in HEADLINE.items() if name in next(iter(summary["domains"].values()))}
 
 
-def _unit(summaries: Sequence[Row]) -> str:
+def units_note(summaries: Sequence[Row]) -> str:
     grouped = any(one["grouped"] for summary in summaries for one in summary["sampling"].values())
-    return "groups, where an ungrouped document is one" if grouped else "documents"
+    unit = "groups, where an ungrouped document is one" if grouped else "documents"
+    return f"Distance is in tokens; entropy and loss are in nats. ± is a 95% interval over {unit}."
 
 
-def _cautions(summary: Row) -> Iterator[str]:
-    for name, one in summary["sampling"].items():
-        documents = summary["domains"][name]["documents"]
-        if documents < one["asked"]:
-            yield f"{name} has only {documents:,} usable documents of the {one['asked']:,} asked for."
-        if one["shuffled"]:
-            yield f"{name} has its turns shuffled in {one['shuffled']:,} of {documents:,} windows."
-
-
-def _size(counts: Row) -> str:
+def size_text(counts: Row) -> str:
     groups = f" in {counts['groups']:,} group{'s' * (counts['groups'] > 1)}"
     return f"{counts['documents']:,}{groups * (counts['groups'] < counts['documents'])}"
 
 
-def _difference(row: Row) -> str:
+def difference_text(row: Row) -> str:
     return interval(row, "+") + ("" if row["effect_size"] is None else f" (d {row['effect_size']:+.1f})")
 
 

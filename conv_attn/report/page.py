@@ -10,6 +10,7 @@ import jinja2
 import pyarrow as pa
 
 from conv_attn.report import attention_tables, crawl_tables, curves
+from conv_attn.report.comparison_tables import comparison_tables
 from conv_attn.report.heat_maps import heat_maps
 from conv_attn.report.plots import Plot, styles
 from conv_attn.report.results import Results
@@ -27,9 +28,9 @@ def write_report(run: RunFolder, results: Results) -> str:
     sections: dict[str, list[Table | Plot]] = {}
     if results.summary:
         sections["attention"] = list(_attention(run, results.summary))
-    if results.runs:
-        sections["comparison"] = list(_comparison(run, results.runs))
-        for child in comparison.children(run, results.runs):
+    if results.comparison:
+        sections["comparison"] = list(_comparison(run, results.comparison))
+        for child in comparison.children(run, results.comparison["runs"]):
             write_report(child, Results.read(child))
     if results.themes:
         sections["themes"] = list(theme_tables(results.themes))
@@ -56,8 +57,8 @@ def headline_tables(results: Results) -> Iterator[Table]:
         yield crawl_tables.prevalence_table(results.counted, results.ledger)
     if results.summary:
         yield from attention_tables.headline(results.summary)
-    if results.runs:
-        yield from attention_tables.comparison_tables(results.runs)
+    if results.comparison:
+        yield from comparison_tables(results.comparison)
     if results.themes:
         yield theme_tables(results.themes)[0]
 
@@ -93,9 +94,9 @@ def _attention(run: RunFolder, summary: dict[str, Any]) -> Iterator[Table | Plot
         yield curves.embeddings(points, dict(zip(curves.distinct(points, "block"), titles, strict=True)), looks)
 
 
-def _comparison(run: RunFolder, runs: list[dict[str, Any]]) -> Iterator[Table | Plot]:
-    yield from attention_tables.comparison_tables(runs)
-    if len({one["model"] for one in runs}) > 1:
+def _comparison(run: RunFolder, summary: dict[str, Any]) -> Iterator[Table | Plot]:
+    yield from comparison_tables(summary)
+    if len({one["model"] for one in summary["runs"]}) > 1:
         tables = (run.read_table(comparison.table_name(name)) for name in ("by_layer_differences", "by_layer"))
         yield from curves.models_by_depth(*(curves.where(table, variant=MAIN_VARIANT) for table in tables))
 
@@ -107,7 +108,7 @@ def _write_figures(run: RunFolder, plots: list[Plot]) -> None:
         run.write(f"{FIGURES}/{name}", image)
     for name in run.names(FIGURES):
         if name not in images and name.endswith((".png", ".pdf")):
-            run.filesystem.delete_file(run.path(f"{FIGURES}/{name}"))
+            run.delete(f"{FIGURES}/{name}")
 
 
 @cache

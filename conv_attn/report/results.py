@@ -18,8 +18,8 @@ class Results:
     """The finished ones, as in run.json."""
     cautions: list[str]
     summary: dict[str, Any] | None
-    runs: list[dict[str, Any]] | None
-    """Each model's and variant's summary, if there are several."""
+    comparison: dict[str, Any] | None
+    """If there are several models or variants."""
     themes: dict[str, Any] | None
     ledger: dict[str, Any] | None
     counted: dict[str, Any] | None
@@ -38,7 +38,7 @@ class Results:
             stages=finished,
             cautions=cautions,
             summary=run.read_json(attention.SUMMARY) if "attention" in finished else None,
-            runs=run.read_json(comparison.SUMMARY)["runs"] if comparison.STAGE in finished else None,
+            comparison=run.read_json(comparison.SUMMARY) if comparison.STAGE in finished else None,
             themes=run.read_json(themes.SUMMARY) if "themes" in finished else None,
             ledger=run.read_json(LEDGER) if "scan" in finished else None,
             counted=run.read_json(PREVALENCE)["counted"] if "scan" in finished else None,

@@ -11,7 +11,9 @@ from conv_attn.store.run import RunFolder
 SUMMARY = "attention/summary.json"
 EXAMPLES = "attention/examples.json"
 TYPES = {
-    **dict.fromkeys(("domain", "baseline", "source", "group", "id", "metric", "block"), pa.string()),
+    **dict.fromkeys(
+        ("model", "variant", "domain", "baseline", "source", "group", "id", "metric", "block"), pa.string()
+    ),
     **dict.fromkeys(("layer", "head", "position", "rank"), pa.int32()),
     **dict.fromkeys(("documents", "groups", "tokens", "offset"), pa.int64()),
     **dict.fromkeys(HEAD_METRICS, pa.list_(pa.float64())),
@@ -25,9 +27,9 @@ def table_name(name: str) -> str:
 
 def write_tables(run: RunFolder, tables: dict[str, dict[str, Any]], documents: Iterable[dict[str, Any]]) -> None:
     for name, columns in tables.items():
-        run.write_table(table_name(name), _typed(columns))
-    run.write_parts(table_name("documents"), map(_typed, documents))
+        run.write_table(table_name(name), typed_table(columns))
+    run.write_parts(table_name("documents"), map(typed_table, documents))
 
 
-def _typed(columns: dict[str, Any]) -> pa.Table:
+def typed_table(columns: dict[str, Any]) -> pa.Table:
     return pa.table({name: pa.array(values, TYPES.get(name, pa.float64())) for name, values in columns.items()})

@@ -7,13 +7,17 @@ from typing import Any
 
 import pyarrow as pa
 
+from conv_attn.errors import UserError
+from conv_attn.files import local_path, short_names
 from conv_attn.hashing import file_name
+from conv_attn.models import Checkpoint
 from conv_attn.store import attention
 from conv_attn.store.run import MANIFEST, RunFolder
 
 STAGE = "comparison"
 SUMMARY = "comparison/summary.json"
 TABLES = [f"{view}{kind}" for view in ("overall", "by_depth", "by_layer") for kind in ("", "_differences")]
+EFFECTS = "variant_effects"
 _CHILD = re.compile(r"((models|variants)/[\w-]+/?)+")
 
 
@@ -26,7 +30,31 @@ class Member:
 
 def child(run: RunFolder, kind: str, name: str) -> RunFolder:
     """A plain name stands as it is. Lower case only, since some file systems ignore case."""
-    return replace(run, root=run.path(f"{kind}/{name if re.fullmatch(r'[a-z0-9_-]{1,60}', name) else file_name(name)}"))
+    place = f"{kind}/{name if re.fullmatch(r'[a-z0-9_-]{1,60}', name) else file_name(name)}"
+    if run.names(place) and not run.exists(f"{place}/{MANIFEST}"):
+        raise UserError(f"{run.path(place)} holds other files, and the results would go there. Choose another --out.")
+    return replace(run, root=run.path(place))
+
+
+def homes(run: RunFolder, names: Sequence[str], checkpoints: Sequence[Checkpoint]) -> list[RunFolder]:
+    """Each model's folder: the one with its units; else the run folder for a single model, or a child for several."""
+    earlier = [run, *(replace(run, root=run.path(f"models/{name}")) for name in run.subfolders("models"))]
+    owners = [
+        (folder, folder.stages().get("attention", {}).get("inputs", {}).get("model", {}))
+        for folder in earlier
+        if folder.has_units("attention")
+    ]
+    found = [
+        next((folder for folder, owner in owners if one.identity == owner or one.name == owner.get("name")), None)
+        for one in checkpoints
+    ]
+    # If the run folder has another model's units, this gets the command refused with the difference named.
+    if not any(found) and (len(names) == 1 or run.has_units("attention")):
+        found[0] = run
+    paths = {name: local_path(name) for name, one in zip(names, checkpoints, strict=True) if one.is_folder}
+    short = short_names(set(paths.values()))
+    labels = (short[paths[name]] if name in paths else name for name in names)
+    return [folder or child(run, "models", label) for folder, label in zip(found, labels, strict=True)]
 
 
 def children(run: RunFolder, runs: Sequence[dict[str, Any]]) -> list[RunFolder]:
@@ -44,7 +72,16 @@ def begin(run: RunFolder, members: Sequence[Member], notices: list[str]) -> None
     run.record(STAGE, {"runs": runs, "notices": notices, "finished": False})
 
 
-def finish(run: RunFolder, members: Sequence[Member]) -> None:
+def remove(run: RunFolder) -> bool:
+    """Its tables are only copies, and would go stale. Returns whether there was a comparison."""
+    found = run.forget(STAGE)
+    for name in (SUMMARY, *map(table_name, (*TABLES, EFFECTS))):
+        run.delete(name)
+    return found
+
+
+def finish(run: RunFolder, members: Sequence[Member], effects: dict[str, Any]) -> None:
+    run.write_table(table_name(EFFECTS), attention.typed_table(effects))
     for name in TABLES:
         parts = []
         for member in members:
@@ -54,7 +91,7 @@ def finish(run: RunFolder, members: Sequence[Member]) -> None:
             parts.append(table)
         run.write_table(table_name(name), pa.concat_tables(parts))
     runs = [_describe(run, member) | member.folder.read_json(attention.SUMMARY) for member in members]
-    run.write_json(SUMMARY, {"runs": runs})
+    run.write_json(SUMMARY, {"runs": runs, "effects": run.read_table(table_name(EFFECTS)).to_pylist()})
     run.finish(STAGE)
 
 

@@ -38,6 +38,15 @@ class Folder:
         names = (entry.base_name for entry in entries if entry.is_file)
         return sorted(name for name in names if name.endswith(ending) and not name.startswith("."))
 
+    def subfolders(self, subfolder: str) -> list[str]:
+        entries = self.filesystem.get_file_info(fs.FileSelector(self.path(subfolder), allow_not_found=True))
+        return sorted(entry.base_name for entry in entries if entry.type == fs.FileType.Directory)
+
+    def delete(self, name: str) -> None:
+        """For derived files only."""
+        if self.exists(name):
+            self.filesystem.delete_file(self.path(name))
+
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
         with self._writing(name) as stream:
             stream.write(content)

@@ -1,0 +1,53 @@
+"""How each domain's sample came about, and what a reader of its results should know of that."""
+
+from collections import Counter
+from collections.abc import Iterator
+from typing import Any
+
+from conv_attn.attention.estimates import share_interval
+from conv_attn.corpus.sampling import Sample
+from conv_attn.corpus.windows import Window
+from conv_attn.settings import WindowSettings
+
+NAMED_CORPORA = 5
+
+
+def describe_sample(sample: Sample[Window], settings: WindowSettings) -> dict[str, Any]:
+    windows = sample.items
+    full = sum(len(window.tokens) == settings.tokens for window in windows)
+    examined = len(windows) + sample.skipped.get("too_short", 0)
+    exact = len(windows) + sum(sample.skipped.values()) == sample.read
+    low, high = (full / examined,) * 2 if exact else share_interval(full, examined)
+    return {
+        "asked": settings.samples,
+        "read": sample.read,
+        "skipped": sample.skipped,
+        "sources": dict(Counter(window.source for window in windows).most_common()),
+        "long_enough": {"value": full / examined, "ci_low": low, "ci_high": high, "examined": examined},
+        "grouped": sum(window.group is not None for window in windows),
+        "shuffled": sum(window.shuffled for window in windows),
+    }
+
+
+def sample_cautions(samples: dict[str, Sample[Window]], settings: WindowSettings) -> Iterator[str]:
+    for name, sample in samples.items():
+        windows, count = sample.items, len(sample.items)
+        if count < settings.samples:
+            yield f"{name} has only {count:,} usable documents of the {settings.samples:,} asked for."
+        if absent := sorted(sample.sources - {window.source for window in windows}):
+            listed = ", ".join(absent[:NAMED_CORPORA]) + ", ..." * (len(absent) > NAMED_CORPORA)
+            yield f"{name} has no window from {len(absent):,} of its corpora: {listed}."
+        corpora = Counter(group for group, _ in {(one.group, one.source) for one in windows} if group is not None)
+        if spanning := sum(number > 1 for number in corpora.values()):
+            yield f"In {name}, {spanning:,} of the group names occur in several corpora, and each counts as one group."
+        if shuffled := sum(window.shuffled for window in windows):
+            yield f"{name} has its turns shuffled in {shuffled:,} of {count:,} windows."
+    if settings.speakers != "keep":
+        changed = (
+            f"{sum(window.transcript for window in sample.items):,} of {len(sample.items):,} in {name}"
+            for name, sample in samples.items()
+        )
+        done = "dropped" if settings.speakers == "drop" else "made anonymous"
+        yield f"Speaker labels are {done} only in windows of records with `turns`: {', '.join(changed)}."
+    if settings.length == "natural":
+        yield "Lengths are natural. Distance and entropy grow with length, so short texts score lower for that alone."
