@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from conv_attn.prevalence.counted import counted_estimate
-from conv_attn.report.tables import prevalence_table
+from conv_attn.report.crawl_tables import prevalence_table
 
 
 def shard(pages, hits, certain=None, drawn_hits=0):

@@ -1,18 +1,22 @@
 """A study of several models or variants: where each one's run folder lies, and their tables side by side."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
 
 from conv_attn.errors import UserError
 from conv_attn.files import local_path, short_names
 from conv_attn.hashing import file_name
-from conv_attn.models import Checkpoint
 from conv_attn.store import attention
 from conv_attn.store.run import MANIFEST, RunFolder
+
+if TYPE_CHECKING:
+    from conv_attn.models import Checkpoint
 
 STAGE = "comparison"
 SUMMARY = "comparison/summary.json"
