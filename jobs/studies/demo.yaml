@@ -9,9 +9,9 @@ train:
   base_model: sentence-transformers/all-MiniLM-L6-v2   # small and quick; the default is google-bert/bert-base-uncased
   # These four suit a few dozen short texts. With real corpora, remove them.
   window_words: 100
-  epochs: 3
+  epochs: 2
   batch_size: 8
-  learning_rate: 1e-4
+  learning_rate: 2e-4
 
 # Counts the pages of WARC or WET shards that the classifier above calls conversation.
 scan:
@@ -22,7 +22,7 @@ scan:
 attention:
   model: HuggingFaceTB/SmolLM2-135M
   samples: 8     # windows a domain (default 1000)
-  tokens: 256    # tokens a window (default 512)
+  tokens: 192    # tokens a window (default 512)
   domains:       # each has one source, a list of them, or a table: {sources: [...], text_column: body}
     conversation: sample:conversation
     web: sample:web
