@@ -57,9 +57,12 @@ def measure_attention(
         log.warning("%s", warning)
 
     batches = Batches(model, loss=chosen.loss, warn=log.warning)
-    sums = {name: batches.measure([window.tokens for window in sample.items]) for name, sample in samples.items()}
-    results = analyze(samples, sums, tokenizer, chosen)
-    parts = list(documents_table({name: Measured(sample.items, sums[name]) for name, sample in samples.items()}))
+    measured = {
+        name: Measured(sample.items, batches.measure([window.tokens for window in sample.items]))
+        for name, sample in samples.items()
+    }
+    results = analyze(samples, measured, tokenizer, chosen)
+    parts = list(documents_table(measured))
     results.tables["documents"] = stack(list(parts[0]), parts)
     return results
 

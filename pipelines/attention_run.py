@@ -84,7 +84,7 @@ class AttentionRun:
 
     def reduce(self, tokenizer: PreTrainedTokenizerBase) -> None:
         measured = {name: self.measured(name) for name in self.samples}
-        found = analyze(self.samples, {name: one.sums for name, one in measured.items()}, tokenizer, self.settings)
+        found = analyze(self.samples, measured, tokenizer, self.settings)
         results.write_tables(self.folder, found.tables, documents_table(measured))
         self.folder.write_json(results.EXAMPLES, found.examples)
         self.folder.write_json(results.SUMMARY, found.summary)

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -10,7 +9,6 @@ from conv_attn.attention.examples import choose_examples
 from conv_attn.attention.layout import Columns, Layout
 from conv_attn.attention.reducer import Measured, reduce_domain
 from conv_attn.attention.sample_notes import describe_sample, sample_cautions
-from conv_attn.attention.sums import WindowSums
 from conv_attn.attention.tables import statistics_tables, summarize
 from conv_attn.corpus.sampling import Sample
 from conv_attn.corpus.windows import Window
@@ -35,15 +33,14 @@ class AttentionResults:
 
 def analyze(
     samples: dict[str, Sample[Window]],
-    sums: Mapping[str, Sequence[WindowSums]],
+    measured: dict[str, Measured],
     tokenizer: PreTrainedTokenizerBase,
     settings: AnalysisSettings,
 ) -> AttentionResults:
     """All but the table of documents, which grows with the corpus."""
     from conv_attn.attention.embeddings import embedding_tables
 
-    measured = {name: Measured(sample.items, sums[name]) for name, sample in samples.items()}
-    layout = Layout.of(next(iter(sums.values()))[0], settings.tokens)
+    layout = Layout.of(next(iter(measured.values())).sums[0], settings.tokens)
     domains = {name: reduce_domain(one, layout) for name, one in measured.items()}
     baselines = choose_baselines(settings.baseline, domains)
     tables = statistics_tables(domains, baselines, layout) | embedding_tables(measured, layout.layers, settings.seed)

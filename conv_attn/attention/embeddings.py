@@ -79,18 +79,19 @@ def _separation(
     fewest = min(len(set(groups[labels == label])) for label in range(count))
     silhouette = accuracy = dict.fromkeys(VALUES, np.nan)
     if count > 1 and fewest > 1:
+        weights = 1 / np.bincount(labels)[labels]
         with config_context(working_memory=32):
             scores = silhouette_samples(_standardized(states), labels)
-        silhouette = _balanced(scores, labels, groups, lowest=-1)
+        silhouette = _balanced(scores, weights, groups, lowest=-1)
 
         folds = list(StratifiedGroupKFold(min(FOLDS, fewest)).split(states, labels, groups))
         if all(len(set(labels[training])) == count and len(held_out) for training, held_out in folds):
             probe = LogisticRegression(class_weight="balanced", max_iter=2000, random_state=seed)
             right = cross_val_predict(make_pipeline(StandardScaler(), probe), states, labels, cv=folds) == labels
-            accuracy = _balanced(right.astype(float), labels, groups, lowest=0)
+            accuracy = _balanced(right.astype(float), weights, groups, lowest=0)
             # A t interval shrinks to nothing as the probe nears perfection. A small domain weighs as much as a large
             # one, so this one takes the effective number of groups.
-            shares = np.bincount(groups, 1 / np.bincount(labels)[labels]) / count
+            shares = np.bincount(groups, weights) / count
             units = round(1 / float(shares @ shares))
             low, high = share_interval(round(accuracy["value"] * units), units)
             accuracy |= {"ci_low": min(low, accuracy["ci_low"]), "ci_high": max(high, accuracy["ci_high"])}
@@ -98,9 +99,8 @@ def _separation(
     yield {"metric": "probe_accuracy", **accuracy, "chance": 1 / count}
 
 
-def _balanced(scores: Array, labels: NDArray[np.intp], groups: NDArray[np.intp], lowest: float) -> dict[str, float]:
-    """The mean of the domains' mean scores, with an interval over groups."""
-    weights = 1 / np.bincount(labels)[labels]
+def _balanced(scores: Array, weights: Array, groups: NDArray[np.intp], lowest: float) -> dict[str, float]:
+    """The weighted mean of the scores, with an interval over groups."""
     units = Ratio(*(np.bincount(groups, part).astype(float) for part in (weights * scores, weights)))
     estimate = Estimate.of(Moments(np.asarray(Moments.of(units).sums).sum(-1)))
     return {name: float(np.clip(value, lowest, 1)) for name, value in estimate.columns().items()}

@@ -84,15 +84,14 @@ def _pool(domain: Measured, indices: Sequence[int], layout: Layout) -> Pool:
     groups = groups_of(domain.windows, indices)
     by_document, by_group, tokens = Moments(), Moments(), 0
     for group in groups:
-        total = None
+        total = Ratio(np.zeros(()), np.zeros(()))
         for index in group:
             sums = domain.sums[index]
             ratio = layout.ratio(sums)
-            total = ratio if total is None else total + ratio
+            total += ratio
             by_document += Moments.of(Ratio.once(ratio.value))
             tokens += sums.tokens
-        if total is not None:
-            by_group += Moments.of(total)
+        by_group += Moments.of(total)
     counts = {"documents": len(indices), "groups": len(groups), "tokens": tokens}
     return Pool(counts, Estimate.of(by_group), Estimate.of(by_document).variance * by_document.units)
 
