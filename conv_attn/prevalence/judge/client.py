@@ -121,7 +121,7 @@ class Client:
             raise PassingError("failed the TLS handshake or its certificate is not trusted") from error
         except requests.Timeout as error:
             raise PassingError("did not answer in time") from error
-        except requests.RequestException as error:
+        except (OSError, urllib3.exceptions.HTTPError) as error:
             raise PassingError("could not be reached, or broke the connection") from error
         self._check_status(response)
         return response

@@ -3,11 +3,15 @@
 import os
 from collections.abc import Sequence
 
-from conv_attn.errors import UserError, first_line
+from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.models import Checkpoint, choose_dtype, load_decoder
 from conv_attn.prevalence.judge.chat import Chat
 from conv_attn.prevalence.judge.questions import Question
 from conv_attn.prevalence.judge.verdicts import Problem, Reply
+
+# vLLM's value for the model's whole context, or as much of it as the GPUs' memory holds.
+_LONGEST_THAT_FITS = -1
+_AGAIN = "Run the command again: the labels so far are kept."
 
 
 class TransformersEngine:
@@ -38,10 +42,12 @@ class TransformersEngine:
 
 
 class VllmEngine:
+    """Gives vLLM a whole batch at once, and asks for the answer tokens by id, so that none falls off a top-k list."""
+
     def __init__(self, checkpoint: Checkpoint, gpus: int) -> None:
         os.environ.setdefault("VLLM_NO_USAGE_STATS", "1")
         try:
-            import vllm
+            from vllm import LLM, SamplingParams
         except ImportError as error:
             raise UserError(
                 f"vLLM cannot be imported: {first_line(error)}. "
@@ -49,21 +55,46 @@ class VllmEngine:
             ) from error
         self._chat = Chat(checkpoint)
         self._sampling = {
-            question: vllm.SamplingParams(max_tokens=1, temperature=0, logprob_token_ids=list(spellings))
+            question: SamplingParams(max_tokens=1, temperature=0, logprob_token_ids=list(spellings))
             for question, spellings in self._chat.spellings.items()
         }
-        self._llm = vllm.LLM(checkpoint.name, tensor_parallel_size=gpus)
+        revision = None if checkpoint.is_folder else checkpoint.revision
+        try:
+            self._llm = LLM(
+                checkpoint.name,
+                revision=revision,
+                tokenizer_revision=revision,
+                tensor_parallel_size=gpus,
+                # The replica already holds its GPUs. Left to choose, vLLM might ask Ray for more.
+                distributed_executor_backend="mp" if gpus > 1 else "uni",
+                max_model_len=_LONGEST_THAT_FITS,
+                enable_prefix_caching=True,
+            )
+        except (OSError, RuntimeError, ValueError) as error:
+            raise UserError(
+                f"vLLM cannot start '{checkpoint.name}' on {gpus} GPU{'s' * (gpus > 1)}: {first_line(error)}. "
+                "It needs GPUs with room for the model: raise --gpus-per-replica, or use --engine transformers."
+            ) from error
+        self._chat.context = self._llm.model_config.max_model_len
 
     def ask(self, question: Question, texts: Sequence[str]) -> list[Reply]:
         prompts = [self._chat.encode(question, text) for text in texts]
-        fitting = [{"prompt_token_ids": prompt} for prompt in prompts if not isinstance(prompt, Problem)]
-        outputs = iter(self._llm.generate(fitting, self._sampling[question], use_tqdm=False))
-        spellings = self._chat.spellings[question]
-        return [
-            prompt
-            if isinstance(prompt, Problem)
-            else [
-                (spellings[i], one.logprob) for i, one in next(outputs).outputs[0].logprobs[0].items() if i in spellings
-            ]
-            for prompt in prompts
-        ]
+        # vLLM would refuse the whole batch over one prompt that is too long.
+        replies = iter(self._replies(question, [prompt for prompt in prompts if not isinstance(prompt, Problem)]))
+        return [prompt if isinstance(prompt, Problem) else next(replies) for prompt in prompts]
+
+    def _replies(self, question: Question, prompts: list[list[int]]) -> list[Reply]:
+        from vllm.exceptions import VLLMServerError
+
+        if not prompts:
+            return []
+        inputs = [{"prompt_token_ids": prompt} for prompt in prompts]
+        try:
+            outputs = self._llm.generate(inputs, self._sampling[question], use_tqdm=False)
+        except (RuntimeError, VLLMServerError) as error:
+            raise LostWorkError(f"vLLM failed: {first_line(error)}. {_AGAIN}") from error
+        positions = [output.outputs[0].logprobs for output in outputs]
+        if not all(positions):
+            raise LostWorkError(f"vLLM ended a request without log-probabilities. {_AGAIN}")
+        spellings = self._chat.spellings[question].items()
+        return [[(token, first[index].logprob) for index, token in spellings] for first, *_ in positions]

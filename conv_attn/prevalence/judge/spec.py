@@ -1,6 +1,5 @@
 """Which judge: checked and pinned before any work starts, then opened where it is to work."""
 
-import re
 from dataclasses import dataclass
 from typing import Literal
 
@@ -12,9 +11,6 @@ from conv_attn.prevalence.judge.local import TransformersEngine, VllmEngine
 from conv_attn.prevalence.judge.questions import questions_digest
 from conv_attn.prevalence.judge.server import ServerEngine, find_served_model
 from conv_attn.prevalence.judge.verdicts import Judge
-
-# A scheme, or a host and port without one. No name on the Hub holds a colon.
-_ADDRESS = re.compile(r"\w+://|[^/]+:\d+(/|$)")
 
 
 @dataclass(frozen=True)
@@ -40,7 +36,8 @@ class JudgeSpec:
 
 def find_judge(judge: str, served_model: str | None = None) -> JudgeSpec:
     """`judge` is a chat model's folder or name on the Hub, or the URL of an OpenAI-compatible server."""
-    if _ADDRESS.match(judge):
+    # A scheme, or a host and port without one. No name on the Hub holds a colon.
+    if ":" in judge.partition("/")[0]:
         url = base_url(judge)
         return JudgeSpec(find_served_model(url, served_model), url=url)
     if served_model is not None:
