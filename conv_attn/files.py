@@ -13,7 +13,7 @@ from conv_attn.errors import UserError
 
 log = logging.getLogger(__name__)
 
-STAGE_FOLDERS = ("attention", "comparison", "crawl", "themes")
+STAGE_FOLDERS = ("attention", "audit", "comparison", "crawl", "themes")
 
 
 @dataclass(frozen=True)

@@ -15,7 +15,10 @@ Length = Literal["matched", "natural"]
 WindowPlace = Literal["random", "start"]
 Turns = Literal["keep", "shuffled"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+Dedup = Literal["near", "exact", "off"]
+Engine = Literal["auto", "vllm", "transformers"]
 
+AUDIT_SIZE = 2000
 MAIN_VARIANT = "main"
 """What the settings themselves are called beside their variants."""
 
@@ -209,7 +212,15 @@ class TrainSettings:
     positive: tuple[str, ...]
     """Sources of authentic conversation."""
     negative: tuple[str, ...]
-    """Sources of everything else: web pages, and look-alikes such as plays."""
+    """Sources of ordinary web text."""
+    look_alike: tuple[str, ...] = ()
+    """Sources of negatives that resemble conversation: scripts, written dialogue, speeches, FAQs, forums."""
+    audit: tuple[str, ...] = ()
+    """Run folders whose pages, as a person labelled them, are learnt from too."""
+    group_by: str | None = None
+    """The field that names a document's recording, or `folder`. A recording is never on both sides of a split."""
+    hold_out: tuple[str, ...] = ()
+    """Corpora, by the names in the model card, that are only tested on."""
     text_column: str = "text"
     """The field that holds a document's text, in JSONL and Parquet."""
     base_model: str = "google-bert/bert-base-uncased"
@@ -217,21 +228,25 @@ class TrainSettings:
     out: str | None = None
     """The classifier's folder. Default: `classifier` in the run folder."""
     samples: int = 10_000
-    """The most documents to draw from each class."""
+    """The most documents to draw from the positives, from the negatives and from the look-alikes."""
+    windows: int | None = None
+    """How many windows of each class BERT learns from. Default: one a document, and 2,000 or `samples` at least."""
+    test_documents: int = 200
+    """The most documents of each corpus that BERT reads for calibration, and again for the test."""
     window_words: int = 250
     """The most words that the screen and BERT judge at a time."""
     epochs: int = 1
     batch_size: int = 16
     learning_rate: float = 5e-5
     screen_pass: float = 0.02
-    """The share of held-out negative documents that the screen is set to pass."""
+    """The share of held-out negatives, look-alikes apart, that the screen is set to pass."""
     gpus: int | None = None
     """1 demands a GPU and 0 keeps training on CPUs. Default: a GPU if the cluster has one."""
     seed: int = 0
 
     def __post_init__(self) -> None:
         _not_empty(self, "positive", "negative", "base_model")
-        _at_least(self, samples=4, window_words=10, epochs=1, batch_size=1, gpus=0)
+        _at_least(self, samples=4, windows=1, test_documents=1, window_words=10, epochs=1, batch_size=1, gpus=0)
         _fraction(self, "learning_rate", "screen_pass")
         if self.gpus is not None and self.gpus > 1:
             raise UserError(f"Training uses one GPU at most: set gpus to 0 or 1, not {self.gpus}.")
@@ -253,13 +268,52 @@ class ScanSettings(Resources):
     """The score from which a page counts as conversation."""
     language: str = "en"
     """The ISO 639-1 code of the language whose pages are counted, or `all`."""
+    dedup: Dedup = "near"
+    """Which copies of a page the deduplicated estimate leaves out. The headline is always over all pages."""
+    web_share: float = 0.82
+    """The web's part of a pretraining mix, for the projection. The default is LLaMA's."""
     seed: int = 0
 
     def __post_init__(self) -> None:
         super().__post_init__()
         _not_empty(self, "sources")
         _at_least(self, shards=1)
-        _fraction(self, "random_share", "threshold")
+        _fraction(self, "random_share", "threshold", "web_share")
+
+
+@dataclass(frozen=True, kw_only=True)
+class AuditSettings(Resources):
+    size: int | None = None
+    """Pages in the sample. Default: the run's earlier size, or AUDIT_SIZE."""
+    judge: str | None = None
+    """A chat model's name on the Hugging Face Hub or its folder, or the URL of an OpenAI-compatible server."""
+    judge_model: str | None = None
+    """Which of a server's models judges, if it has several."""
+    engine: Engine = "auto"
+    """What runs a judge that is not a URL. `auto` is vLLM on GPUs and transformers on CPUs."""
+    gpus_per_replica: int = 1
+    """Over how many GPUs of one node each replica of the judge is spread."""
+    sheet: str | None = None
+    """A CSV file to write, for a person to fill in."""
+    noes: int = 500
+    """How many of the judge's noes the sheet offers, beside all of its yeses."""
+    semicolons: bool = False
+    """Whether the sheet is written with semicolons, for an Excel that expects them."""
+    labels: str | None = None
+    """A sheet that has been filled in."""
+    labeller: str = "a person"
+    """Who filled it in, as the results are to say."""
+    kinds: bool = False
+    """Whether to ask what kind of dialogue a page holds, too."""
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        _at_least(self, size=10, noes=10, gpus_per_replica=1)
+        _not_empty(self, "labeller")
+        if not (self.judge or self.sheet or self.labels):
+            raise UserError("The audit has no labeller. Give --judge, --sheet or --labels.")
+        if self.judge_model and not self.judge:
+            raise UserError("--judge-model names a model of a server. Give the server's URL as --judge.")
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -272,12 +326,13 @@ class Study:
     """A caution that the terminal and the report show beside the results."""
     train: TrainSettings | None = None
     scan: ScanSettings | None = None
+    audit: AuditSettings | None = None
     attention: AttentionSettings | None = None
     themes: ThemesSettings | None = None
 
     def __post_init__(self) -> None:
         if not (self.train or self.has_results):
-            raise UserError("The study has no stage. Add train, scan, attention or themes.")
+            raise UserError("The study has no stage. Add train, scan, audit, attention or themes.")
         if not self.out and (self.has_results or not (self.train and self.train.out)):
             raise UserError("The study names no run folder. Add `out:` to it, or pass --out.")
         if self.scan and not (self.scan.classifier or self.train):
@@ -286,7 +341,7 @@ class Study:
     @property
     def has_results(self) -> bool:
         """Whether it writes a run folder, and not just a classifier."""
-        return bool(self.scan or self.attention or self.themes)
+        return bool(self.scan or self.audit or self.attention or self.themes)
 
 
 def choose_baselines(asked: Sequence[str], domains: Collection[str]) -> tuple[str, ...]:

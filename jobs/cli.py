@@ -13,7 +13,19 @@ from typer import Argument, Option
 
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.settings import AttentionSettings as Attention
-from conv_attn.settings import Domain, Dtype, ExplainSettings, Length, Markup, Speakers, Turns, WindowPlace
+from conv_attn.settings import AuditSettings as Audit
+from conv_attn.settings import (
+    Dedup,
+    Domain,
+    Dtype,
+    Engine,
+    ExplainSettings,
+    Length,
+    Markup,
+    Speakers,
+    Turns,
+    WindowPlace,
+)
 from conv_attn.settings import ScanSettings as Scan
 from conv_attn.settings import ThemesSettings as Themes
 from conv_attn.settings import TrainSettings as Train
@@ -173,11 +185,21 @@ def explain(
 def train(
     context: typer.Context,
     positive: Annotated[list[str], Option(metavar="SOURCE", help="Authentic conversation. Repeats.")],
-    negative: Annotated[list[str], Option(metavar="SOURCE", help="Web text and look-alikes. Repeats.")],
+    negative: Annotated[list[str], Option(metavar="SOURCE", help="Ordinary web text. Repeats.")],
     out: Annotated[str, Option(metavar="CLASSIFIER", help="The folder to write.")],
+    look_alike: Annotated[
+        list[str] | None, Option(metavar="SOURCE", help="Negatives such as scripts, speeches and FAQs. Repeats.")
+    ] = None,
+    audit: Annotated[list[str] | None, Option(metavar="RUN", help="Learn from its audit's labels. Repeats.")] = None,
+    group_by: Annotated[
+        str | None, Option(metavar="COLUMN|folder", help="Split by recording, and not by document.")
+    ] = None,
+    hold_out: Annotated[list[str] | None, Option(metavar="CORPUS", help="Only test on it. Repeats.")] = None,
     base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
     text_column: TextColumn = Train.text_column,
     samples: Annotated[int, Option(help="The most documents to draw from each class.")] = Train.samples,
+    windows: Annotated[int | None, Option(help="Windows of each class for BERT. Default: one a document.")] = None,
+    test_documents: Annotated[int, Option(help="The most of each corpus to test on.")] = Train.test_documents,
     window_words: Annotated[int, Option(help="The most words judged at a time.")] = Train.window_words,
     epochs: int = Train.epochs,
     batch_size: int = Train.batch_size,
@@ -202,6 +224,8 @@ def scan(
     random_share: Annotated[float, Option(help="The share of screened-out pages that BERT reads.")] = Scan.random_share,
     threshold: Annotated[float, Option(help="The score from which a page counts.")] = Scan.threshold,
     language: Language = Scan.language,
+    dedup: Annotated[Dedup, Option(help="The copies that the deduplicated estimate leaves out.")] = Scan.dedup,
+    web_share: Annotated[float, Option(help="The web's part of a pretraining mix.")] = Scan.web_share,
     replicas: Replicas = None,
     gpus: Gpus = None,
     seed: Seed = Scan.seed,
@@ -209,6 +233,42 @@ def scan(
 ) -> None:
     """Count the pages of a crawl that the classifier calls conversation."""
     _execute({"out": out, "scan": _settings(context, "out")}, verbose)
+
+
+@app.command()
+def audit(
+    context: typer.Context,
+    run: Annotated[str, Argument(help="The run folder of a scan.")],
+    size: Annotated[int | None, Option(help="Pages in the sample. Default: as before, or 2000.")] = None,
+    judge: Annotated[str | None, Option(metavar="MODEL_OR_URL", help="An LLM, or an OpenAI-compatible URL.")] = None,
+    sheet: Annotated[str | None, Option(metavar="FILE.csv", help="Write a sheet for a person to fill in.")] = None,
+    labels: Annotated[str | None, Option(metavar="FILE.csv", help="Hand in a sheet, wholly or partly filled.")] = None,
+    labeller: Annotated[str, Option(help="Who filled in the sheet.")] = Audit.labeller,
+    kinds: Annotated[bool, Option("--kinds", help="Also ask: authentic, scripted, written or none?")] = Audit.kinds,
+    noes: Annotated[int, Option(help="How many of the judge's noes the sheet offers.")] = Audit.noes,
+    semicolons: Annotated[bool, Option("--semicolons", help="Write the sheet with semicolons.")] = Audit.semicolons,
+    judge_model: Annotated[str | None, Option(help="Which of the server's models judges.")] = None,
+    engine: Annotated[Engine, Option(help="auto: vLLM on GPUs, transformers on CPUs.")] = Audit.engine,
+    replicas: Replicas = None,
+    gpus: Gpus = None,
+    gpus_per_replica: Annotated[int, Option(help="For a judge too large for one GPU.")] = Audit.gpus_per_replica,
+    verbose: Verbose = False,
+) -> None:
+    """Label a sample of a scan's pages, for an estimate that holds when the classifier is wrong."""
+    _execute({"out": run, "audit": _settings(context, "run")}, verbose)
+
+
+@app.command()
+def export(
+    run: Annotated[str, Argument(help="The run folder of a scan.")],
+    dest: Annotated[str, Argument(help="A folder, or a file that ends in .parquet.")],
+) -> None:
+    """Write the conversations that a scan found as Parquet."""
+    from conv_attn.prevalence.export import export
+
+    path, counts = export(run, dest)
+    rejected = f" Left out {counts['rejected']:,} that a person labelled no." * bool(counts["rejected"])
+    print(terminal.printable(f"Wrote {counts['exported']:,} pages to {path}.{rejected}"))
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Runs a validated study, and shows what came of it."""
 
 from conv_attn.errors import LostWorkError
-from conv_attn.report.crawl_tables import classifier_table
+from conv_attn.report.model_card import classifier_table
 from conv_attn.report.page import headline_tables, write_report
 from conv_attn.report.results import Results
 from conv_attn.settings import Study

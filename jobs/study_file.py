@@ -88,7 +88,8 @@ def _spell_out(data: dict[str, Any]) -> None:
         if "models" in attention:
             raise UserError("attention has both `model` and `models`. Keep one.")
         attention["models"] = attention.pop("model")
-    lists = [(train, "positive"), (train, "negative"), (scan, "sources"), (attention, "models")]
+    lists = [(train, key) for key in ("positive", "negative", "look_alike", "audit", "hold_out")]
+    lists += [(scan, "sources"), (attention, "models")]
     for table in (attention, themes, *map(_table, _named(attention, "variants").values())):
         domains = _named(table, "domains")
         domains |= {name: {"sources": one} for name, one in domains.items() if not isinstance(one, dict)}

@@ -36,7 +36,7 @@ def check_outlives_job(out: str) -> None:
     if not Path(os.path.expanduser(out)).is_absolute() or "working_dir_files" in local_path(out).parts:
         raise UserError(
             f"Under `ray job submit`, '{out}' would be written to a temporary folder and lost. "
-            "Give --out an absolute path on a file system that all nodes share."
+            "Give an absolute path on a file system that all nodes share."
         )
 
 

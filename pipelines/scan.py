@@ -1,4 +1,4 @@
-"""shards -> Ray Data: stream, extract and screen (tasks) -> BERT (actor pool) -> commit by shard -> ledger, estimate
+"""shards -> Ray Data: stream, extract and screen (tasks) -> BERT (actor pool) -> commit by shard -> dedup -> estimate
 
 A row of the dataset is a whole shard, so that one actor commits it as one file.
 """
@@ -21,12 +21,14 @@ from conv_attn.crawl.stream import DamagedShardError
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.hashing import digest
 from conv_attn.models import Checkpoint
-from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.summary import write_prevalence
 from conv_attn.settings import ScanSettings
 from conv_attn.store import crawl as store
 from conv_attn.store.classifier import ClassifierFolder
+from conv_attn.store.duplicates import Plan, survivors
 from conv_attn.store.run import MANIFEST, RunFolder
 from pipelines.cluster import node_id
+from pipelines.dedup import deduplicate
 from pipelines.placement import Node, Placement, place
 from pipelines.progress import progress
 
@@ -81,7 +83,7 @@ class Scorer:
         shard, screened, counts = outcome
         try:
             pages, hits = score_shard(screened, self.bert, self.settings)
-            self.run.write_table(store.unit_name(shard), pages, counts | hits | {"scored_on": node_id()})
+            self.run.write_table(store.unit_name(shard.name), pages, counts | hits | {"scored_on": node_id()})
         except (UserError, LostWorkError) as error:
             return _row(index, error)
         return _row(index, None)
@@ -106,11 +108,17 @@ class ScanStage:
             notices = [*notices, f"{twice}{f' and {len(twins) - 1} more' * (len(twins) > 1)}. Scan only one kind."]
             log.warning(notices[-1])
         self.record: dict[str, Any] = {"settings": asdict(settings), "inputs": {"listing": listing}, "notices": notices}
-        done = set(store.committed_shards(run, self.shards))
-        self.pending = [shard for shard in self.shards if shard not in done]
-        self.free = "shards" if len(done) == store.count_units(run) else None
+        committed = store.shard_counts(run)
+        done = {shard["shard"] for shard in committed}
+        self.unread = [shard for shard in self.shards if shard.name not in done]
+        self.free = "shards" if done <= {shard.name for shard in self.shards} else None
         run.check("scan", self.record, free=self.free)
-        store.check_shards_unchanged(run, self.shards)
+        store.check_shards_unchanged(run, self.shards, committed)
+        if settings.dedup == "near" and not all(shard["has_near_keys"] for shard in committed):
+            raise UserError(
+                f"{run.root} was scanned without MinHash keys. Give --dedup exact or off, or another --out."
+            )
+        self.pending = bool(self.unread or (settings.dedup != "off" and self._plan(committed).pending_batches()))
         self.failed: dict[str, str] = {}
 
     def use_classifier(self, location: str) -> None:
@@ -118,22 +126,23 @@ class ScanStage:
         card = self.classifier.card()
         self.record["settings"]["classifier"] = location
         self.record["inputs"]["classifier"] = self.classifier.checkpoint().revision
-        self.record["classifier"] = {name: card[name] for name in ("settings", "inputs", "held_out")}
+        self.record["inputs"]["training_pages"] = self.classifier.screen().training_digest
+        self.record["classifier"] = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
         self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
         self.folder.check("scan", self.record, free=self.free)
 
     def place(self, nodes: Sequence[Node]) -> None:
         if not any(node.cpus for node in nodes):
             raise UserError("scan needs a CPU to read the shards, and the cluster offers none. Add a worker node.")
-        self.placement = place("scan", self.settings, nodes, len(self.pending), REPLICA_BYTES)
+        self.placement = place("scan", self.settings, nodes, len(self.unread), REPLICA_BYTES)
 
     def run(self) -> None:
         self.folder.begin("scan", self.record)
-        if done := len(self.shards) - len(self.pending):
+        if done := len(self.shards) - len(self.unread):
             log.info("scan: resuming; %d of %d shards are done.", done, len(self.shards))
-        if self.pending:
-            log.info("scan: reading %d shards, with BERT on %s.", len(self.pending), self.placement)
-            with progress("scan, shards", len(self.pending)) as advance:
+        if self.unread:
+            log.info("scan: reading %d shards, with BERT on %s.", len(self.unread), self.placement)
+            with progress("scan, shards", len(self.unread)) as advance:
                 for shard, outcome in self._stream():
                     if isinstance(outcome, DamagedShardError):
                         log.warning("scan: %s is left out: %s.", shard.path, outcome)
@@ -150,8 +159,8 @@ class ScanStage:
         # Ray's annotations allow a function no further arguments.
         screen: Any = _screen
         dataset = (
-            ray.data.range(len(self.pending), override_num_blocks=len(self.pending))
-            .map_batches(screen, batch_size=1, fn_args=(self.pending, self.classifier.screen(), self.settings))
+            ray.data.range(len(self.unread), override_num_blocks=len(self.unread))
+            .map_batches(screen, batch_size=1, fn_args=(self.unread, self.classifier.screen(), self.settings))
             .map_batches(
                 Scorer,
                 batch_size=1,
@@ -163,12 +172,17 @@ class ScanStage:
             )
         )
         for row in dataset.iter_rows():
-            yield self.pending[row["index"]], pickle.loads(row["outcome"])
+            yield self.unread[row["index"]], pickle.loads(row["outcome"])
+
+    def _plan(self, shards: list[dict[str, Any]]) -> Plan:
+        return Plan.of(self.folder, shards, self.settings.dedup, self.settings.threshold)
 
     def _summarize(self) -> None:
-        done = [shard for shard in self.shards if shard.name not in self.failed]
-        counts = [store.shard_counts(self.folder, shard) for shard in done]
-        duplicates = store.count_duplicates(self.folder, done)
-        self.folder.write_json(store.LEDGER, build_ledger(counts, self.failed, self.listed, duplicates))
-        counted = counted_estimate(counts, self.settings.random_share, len(self.failed))
-        self.folder.write_json(store.PREVALENCE, {"counted": counted})
+        shards, duplicates = store.shard_counts(self.folder), None
+        if self.settings.dedup != "off":
+            deduplicate(self._plan(shards))
+            duplicates = sum(one["pages"] for one in shards) - sum(
+                one["pages"] for one in survivors(self.folder, shards)
+            )
+        self.folder.write_json(store.LEDGER, build_ledger(shards, self.failed, self.listed, duplicates))
+        write_prevalence(self.folder, shards)

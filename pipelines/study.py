@@ -9,6 +9,7 @@ from conv_attn.settings import AttentionSettings, Study, ThemesSettings
 from conv_attn.store.classifier import ClassifierFolder
 from conv_attn.store.run import RunFolder
 from pipelines.attention import AttentionStage
+from pipelines.audit import AuditStage
 from pipelines.cluster import check_outlives_job, connect
 from pipelines.placement import cluster_nodes
 from pipelines.scan import ScanStage
@@ -30,7 +31,7 @@ class Outcome:
 def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     notices = [study.notice] if study.notice else []
     train_out = (study.train.out or f"{study.out}/classifier") if study.train else None
-    for out in filter(None, (study.out, train_out)):
+    for out in filter(None, (study.out, train_out, study.audit.sheet if study.audit else None)):
         check_outlives_job(out)
     run = RunFolder.for_writing(study.out) if study.out and study.has_results else None
 
@@ -40,13 +41,14 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
     trains_classifier = train and train.pending and classifier and str(local_path(classifier)) == train.folder.root
     if scan and classifier and not trains_classifier:
         scan.use_classifier(classifier)
+    audit = AuditStage(study.audit, run, after_scan=bool(scan)) if study.audit and run else None
     attention = AttentionStage(study.attention, run, notices) if study.attention and run else None
     themes = ThemesStage(study.themes, run, notices) if study.themes and run else None
 
     _announce_baseline(study.attention)
     _announce_baseline(study.themes)
 
-    working = [stage for stage in (train, scan, attention, themes) if stage and stage.pending]
+    working = [stage for stage in (train, scan, audit, attention, themes) if stage and stage.pending]
     with connect(verbose=verbose) if working else nullcontext():
         for stage in working:
             stage.place(cluster_nodes())
@@ -56,6 +58,8 @@ def run_study(study: Study, *, verbose: bool = False) -> Outcome:
             if trains_classifier:
                 scan.use_classifier(classifier)
             scan.run()
+        if audit:
+            audit.run()
         if attention:
             attention.run()
         if themes:

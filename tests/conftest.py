@@ -11,7 +11,7 @@ from conv_attn.report.plots import Plot
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
 from pipelines.placement import Node
-from tests import helpers
+from tests import crawls, helpers
 
 # Before anything imports Ray: no outside contact, and never a cluster of the user's.
 os.environ.update(LOCAL_ONLY, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN=secrets.token_hex(32))
@@ -83,9 +83,17 @@ def no_ray(monkeypatch):
 
     monkeypatch.setattr("pipelines.study.connect", lambda **_: nullcontext())
     monkeypatch.setattr("pipelines.study.cluster_nodes", lambda: [Node(1)])
-    monkeypatch.setattr("pipelines.attention_model.work_through", work_through)
+    for module in ("attention_model", "audit"):
+        monkeypatch.setattr(f"pipelines.{module}.work_through", work_through)
     monkeypatch.setattr("pipelines.attention_model.node_id", lambda: "here")
     return tasks
+
+
+@pytest.fixture
+def known_scores(no_ray, monkeypatch):
+    """Scans and deduplicates in this process, with the scores of `tests.crawls` in place of BERT's."""
+    monkeypatch.setattr("pipelines.scan.ScanStage._stream", crawls.scan_here)
+    monkeypatch.setattr("pipelines.dedup._shuffle", crawls.shuffle_here)
 
 
 @pytest.fixture

@@ -1,21 +1,18 @@
 import shutil
-from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 
 from conv_attn import UserError
-from conv_attn.classifier.examples import bert_windows, draw_examples
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import BITS, Screen, _features, fit_screen
-from conv_attn.classifier.words import split_windows, split_words
+from conv_attn.classifier.words import hash_words, split_windows, split_words
 from conv_attn.corpus.sources import Corpus
-from conv_attn.settings import Domain, TrainSettings
+from conv_attn.settings import Domain
 from conv_attn.store.classifier import ClassifierFolder
 from tests.helpers import SAMPLE, TRAIN, read_json, read_jsonl, stamps
 
-SETTINGS = TrainSettings(positive=("p",), negative=("n",), window_words=50)
 HASHES = [[185035, 994671, 791151], [81746, 226579, 279149]]
 
 
@@ -32,8 +29,8 @@ def test_windows_are_even_and_lose_no_word():
 
 def test_the_hash_is_fixed_and_ignores_case_quotes_and_commas():
     # Saved screens depend on these numbers.
-    assert _features(["well", "it's", "café"], [0]).tolist() == HASHES
-    assert _features(split_words("WELL,\n It\u2019s CAFÉ."), [0]).tolist() == HASHES
+    assert _features(hash_words(["well", "it's", "café"]), [0]).tolist() == HASHES
+    assert _features(hash_words(split_words("WELL,\n It\u2019s CAFÉ.")), [0]).tolist() == HASHES
 
 
 def test_a_window_scores_the_same_alone_and_in_its_page():
@@ -64,19 +61,6 @@ def test_a_page_needs_300_words_or_half_its_text(probabilities, score):
     assert score_pages(bert, [["0.7"], windows], [1, len(words)]) == [0.7, score]
 
 
-def test_held_out_documents_are_never_trained_on():
-    examples = draw_examples(sample("conversation"), sample("web"), SETTINGS)
-    texts, labels = bert_windows(examples.training, replace(SETTINGS, samples=20))
-    assert (len(examples.training), len(examples.held_out), labels.count(True), labels.count(False)) == (22, 6, 20, 20)
-    assert all(any(text in example.text for text in texts) for example in examples.training)
-    assert not any(text in example.text for text in texts for example in examples.held_out)
-
-
-def test_a_document_cannot_be_in_both_classes():
-    with pytest.raises(UserError, match="14 documents are both"):
-        draw_examples(sample("web"), sample("web"), SETTINGS)
-
-
 def test_transformers_loads_the_folder_and_it_has_learnt(classifier):
     from transformers import pipeline
 
@@ -85,7 +69,7 @@ def test_transformers_loads_the_folder_and_it_has_learnt(classifier):
     web = [page["text"][:300] for page in pages if page["kind"] == "web"][:3]
     labels = [result["label"] for result in pipeline("text-classification", str(classifier), device="cpu")(talk + web)]
     assert labels == ["conversation"] * 3 + ["other"] * 3
-    assert read_json(classifier / "classifier.json")["held_out"]["positive"]["conversation.jsonl"]["documents"] == 3
+    assert read_json(classifier / "classifier.json")["held_out"]["positive"]["conversation.jsonl"]["documents"] == 2
 
 
 def test_training_again_does_nothing_and_changes_are_refused(cli, classifier):

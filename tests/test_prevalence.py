@@ -2,17 +2,17 @@ import numpy as np
 import pytest
 from scipy import stats
 
+from benchmarks.coverage import CLASSIFIERS, Layout, simulate
 from conv_attn.prevalence.counted import counted_estimate
-from conv_attn.report.crawl_tables import prevalence_table
+from conv_attn.report.prevalence_tables import paper_table
 
 
 def shard(pages, hits, certain=None, drawn_hits=0):
-    return {
-        "pages": pages,
-        "certain": pages if certain is None else certain,
-        "certain_hits": hits,
-        "drawn_hits": drawn_hits,
-    }
+    """Its pages have 100 words on average, and its hits 1,000 each."""
+    counts = {"pages": pages, "words": 100 * pages + 900 * hits, "certain": pages if certain is None else certain}
+    for name, found in (("certain", hits), ("drawn", drawn_hits)):
+        counts |= {f"{name}_hits": found, f"{name}_words": 1000 * found, f"{name}_squares": 1000**2 * found}
+    return counts
 
 
 def test_one_fully_scored_shard_gives_the_exact_poisson_interval():
@@ -26,10 +26,15 @@ def test_one_fully_scored_shard_gives_the_exact_poisson_interval():
     assert "One shard" in counted["warnings"][0]
 
 
-def test_a_rare_share_is_shown_with_three_digits():
-    ledger = {"scored": 176_678, "pages": 176_678, "shards": {"failed": [], "with_incomplete_record": []}}
-    rows = prevalence_table(counted_estimate([shard(176_678, 15)], 0.01), ledger).rows
-    assert [row[1] for row in rows] == ["0.00849%", "99.99151%"]
+def test_15_hits_in_176678_pages_give_the_papers_table():
+    rows = paper_table(counted_estimate([shard(176_678, 15)], 0.01)["paper_style"]).rows
+    assert rows == [["Written/Documents", "99.9915%", "±0.0043%"], ["Human Conversations", "0.00849%", "±0.0043%"]]
+
+
+def test_the_share_of_words_weighs_hits_by_their_length():
+    counted, total = counted_estimate([shard(100_000, 10)], 0.01), 100 * 100_000 + 9000
+    assert counted["words"]["value"] == pytest.approx(10_000 / total)
+    assert counted["words"]["ci_high"] == pytest.approx(1000 * stats.chi2.ppf(0.975, 22) / 2 / total)
 
 
 @pytest.mark.parametrize(
@@ -75,3 +80,23 @@ def test_the_interval_covers_a_rare_rate_in_uneven_shards(shards, missed, limit)
         values.append(counted["value"])
     assert covered >= 0.95 * 400
     assert np.mean(values) == pytest.approx(rate, rel=0.08)
+
+
+def test_few_uneven_shards_count_as_fewer():
+    chance, rate, covered = np.random.default_rng(0), 1e-3, 0
+    for _ in range(600):
+        pages = (1e5 * chance.lognormal(0, 0.8, 5)).astype(int)
+        hits = chance.poisson(pages * rate * chance.gamma(2, 0.5, 5))
+        counted = counted_estimate([shard(*one) for one in zip(pages, hits, strict=True)], 0.01)
+        covered += counted["ci_low"] <= rate <= counted["ci_high"]
+    assert covered >= 0.93 * 600
+
+
+def test_audits_cover_a_rate_of_one_in_ten_thousand_and_counting_does_not():
+    results = simulate(1e-4, CLASSIFIERS["poor"], Layout(10, 0.5, 0.3, pages=300_000), runs=40, seed=0)
+    assert results["counted"]["covers"] == 0
+    assert results["judge alone"]["value"] > 5
+    for method in ("person", "judge, verified", "extended"):
+        assert results[method]["covers"] >= 0.93
+        assert 0.75 < results[method]["value"] < 1.25
+        assert results[method]["upper"] < 8

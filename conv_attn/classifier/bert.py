@@ -1,32 +1,21 @@
-"""The fine-tuned encoder: its training loop, and its probabilities for windows of text."""
+"""The encoder, and its probabilities for windows of text."""
 
 from __future__ import annotations
 
-import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
-from transformers import (
-    AutoModelForSequenceClassification,
-    PreTrainedModel,
-    PreTrainedTokenizerBase,
-    get_linear_schedule_with_warmup,
-)
+from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 
 from conv_attn.errors import UserError
 from conv_attn.models import Checkpoint, context_length
-from conv_attn.settings import TrainSettings
 
 LABELS = {0: "other", 1: "conversation"}
 MAX_TOKENS = 512
 CPU_BATCH, GPU_BATCH = 4, 64
-
-
-def training_steps(examples: int, settings: TrainSettings) -> int:
-    return settings.epochs * math.ceil(examples / settings.batch_size)
 
 
 def check_base_model(checkpoint: Checkpoint) -> None:
@@ -42,6 +31,8 @@ class Bert:
     @classmethod
     def load(cls, checkpoint: Checkpoint, device: str) -> Bert:
         """A base model gets a new, random head."""
+        # Dropout on attention weights costs a CPU a third of each step, and rules out the fused kernel.
+        dropout = {name: 0.0 for name in ("attention_probs_dropout_prob",) if hasattr(checkpoint.config(), name)}
         model, loading = checkpoint.load(
             AutoModelForSequenceClassification,
             dtype="float32",
@@ -49,6 +40,7 @@ class Bert:
             label2id={name: index for index, name in LABELS.items()},
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            **dropout,
         )
         unloaded = [*loading["missing_keys"], *(mismatch[0] for mismatch in loading["mismatched_keys"])]
         encoder = f"{model.base_model_prefix}."
@@ -61,39 +53,30 @@ class Bert:
     def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Of conversation."""
         result = np.empty(len(texts))
-        for part, logits in self._logits(texts, range(len(texts))):
+        for part, logits in self.logits(texts):
             result[part] = logits.double().softmax(-1)[:, 1].cpu().numpy()
         if not np.isfinite(result).all():
             raise UserError("The classifier gives NaN. Train it again with a lower learning rate.")
         return result
 
-    def fine_tune(self, texts: Sequence[str], labels: Sequence[bool], settings: TrainSettings) -> Iterator[None]:
-        """Yields after each step. The loss weighs the two classes equally, whatever their sizes."""
-        steps = training_steps(len(texts), settings)
-        targets = torch.tensor(labels, device=self.model.device).long()
-        class_weights = len(texts) / (2 * targets.bincount())
-        optimizer = torch.optim.AdamW(self.model.parameters(), lr=settings.learning_rate, fused=True)
-        schedule = get_linear_schedule_with_warmup(optimizer, steps // 10, steps)
-        self.model.train()
-        for _ in range(settings.epochs):
-            for batch in torch.randperm(len(texts)).split(settings.batch_size):
-                for part, logits in self._logits(texts, batch.tolist()):
-                    loss = torch.nn.functional.cross_entropy(logits, targets[part], class_weights, reduction="sum")
-                    (loss / len(batch)).backward()
-                torch.nn.utils.clip_grad_norm_(self.model.parameters(), 1.0)
-                optimizer.step()
-                schedule.step()
-                optimizer.zero_grad()
-                yield
-        self.model.eval()
+    @torch.no_grad()
+    def calibrate(self, slope: float, intercept: float) -> None:
+        """Maps the log-odds inside the last layer, so that whatever loads the model gets calibrated scores."""
+        heads = (one for one in self.model.modules() if isinstance(one, torch.nn.Linear) and one.out_features == 2)
+        *_, head = heads
+        head.weight.mul_(slope)
+        head.bias.mul_(slope)
+        head.bias[1] += intercept
 
-    def _logits(self, texts: Sequence[str], chosen: Iterable[int]) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """The chosen texts' indices and logits, a few of like length at a time: padding costs as much as text."""
-        order = sorted(chosen, key=lambda index: len(texts[index]))
+    def logits(self, texts: Sequence[str], half: torch.dtype | None = None) -> Iterator[tuple[list[int], torch.Tensor]]:
+        """The texts' indices and logits, a few of like length at a time: padding costs as much as text."""
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
         size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
         for start in range(0, len(order), size):
             part = order[start : start + size]
             inputs = self.tokenizer(
                 [texts[index] for index in part], padding=True, truncation=True, return_tensors="pt"
             )
-            yield part, self.model(**inputs.to(self.model.device)).logits
+            with torch.autocast(self.model.device.type, half, enabled=half is not None):
+                logits = self.model(**inputs.to(self.model.device)).logits
+            yield part, logits

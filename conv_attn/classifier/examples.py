@@ -1,108 +1,122 @@
-"""Draws the documents that a classifier learns from, and holds some out to judge it."""
+"""Turns the drawn documents into examples, a batch at a time: windows to learn from, and pages to be judged on."""
 
-import logging
-from dataclasses import dataclass
-from functools import partial
+import random
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from itertools import islice
 from typing import Any
 
-from conv_attn.classifier.words import split_windows, split_words
+import pyarrow as pa
+
+from conv_attn.classifier.rendering import page_words
+from conv_attn.classifier.speech import as_turns
+from conv_attn.classifier.splits import Drawn, Role
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.sampling import describe_counts, draw
-from conv_attn.corpus.sources import Corpus
-from conv_attn.errors import UserError
-from conv_attn.hashing import rank, uniform
+from conv_attn.corpus.sampling import Documents
+from conv_attn.hashing import rank
 from conv_attn.settings import TrainSettings
 
-log = logging.getLogger(__name__)
+EXAMPLES = pa.schema(
+    {"part": pa.string(), "role": pa.string(), "source": pa.string(), "for_bert": pa.bool_(), "text": pa.string()}
+)
+"""The screen reads the examples that are not `for_bert`, and held-out pages of either sort."""
 
-HELD_OUT_SHARE = 0.2
-MIN_DOCUMENTS = 4
-MAX_WINDOWS = 8
-"""Of one document, so that a long recording neither fills the memory nor outweighs the others."""
-BERT_WINDOWS = 2_000
-"""A class with fewer documents than this (or than `samples`) gives BERT further windows of each, up to that many."""
-
-
-@dataclass(frozen=True)
-class Example:
-    """An excerpt of one document."""
-
-    key: str
-    source: str
-    conversation: bool
-    text: str
-    """Words, joined by single spaces."""
+FEWEST_WINDOWS = 2_000
+SCREEN_WINDOWS = 20_000
+"""Of each class. A linear model gains little from more, and its fit holds them all."""
+RENDERINGS = 3
+"""How often a corpus's words may be used, each time on another page."""
+LOOK_ALIKE_SHARE = 0.4
+HELD_OUT_WORDS = 3_000
+BATCH = 1_000
 
 
-@dataclass(frozen=True)
-class Examples:
-    training: list[Example]
-    held_out: list[Example]
-    counts: dict[str, Any]
+def make_examples(
+    corpora: Mapping[Role, Documents], drawn: Sequence[Drawn], settings: TrainSettings
+) -> Iterator[pa.RecordBatch]:
+    training = [one for one in drawn if one.part == "training"]
+    for_bert, for_screen = bert_quotas(training, settings), _screen_quotas(training, settings)
+    seen: Counter[tuple[str, ...]] = Counter()
+    for one in drawn:
+        if one.part != "training":
+            seen[one.part, one.role, one.source] += 1
+            judged = seen[one.part, one.role, one.source] <= settings.test_documents
+            # The screen's threshold is a far quantile of web pages, and needs more of them than BERT has time for.
+            sets_threshold = (one.part, one.role) == ("calibration", "negative")
+            (for_bert if judged else for_screen)[one.key] += judged or sets_threshold
+
+    def rows() -> Iterator[dict[str, Any]]:
+        left = {one.key: one for one in drawn}
+        for corpus in corpora.values():
+            for document in corpus.documents():
+                if one := left.pop(document.key, None):
+                    yield from _examples(document, one, for_bert[one.key], for_screen[one.key], settings)
+
+    stream = rows()
+    while batch := list(islice(stream, BATCH)):
+        yield pa.RecordBatch.from_pylist(batch, EXAMPLES)
 
 
-def draw_examples(positive: Corpus, negative: Corpus, settings: TrainSettings) -> Examples:
-    training: list[Example] = []
-    held_out: list[Example] = []
-    counts = {}
-    for name, corpus in (("positive", positive), ("negative", negative)):
-        excerpt = partial(_excerpt, conversation=name == "positive", settings=settings)
-        sample = draw(corpus, settings.samples, settings.seed, "train", excerpt)
-        read = f"{sample.read:,} read; skipped: {describe_counts(sample.skipped)}"
-        if len(sample.items) < MIN_DOCUMENTS:
-            raise UserError(
-                f"The {name} sources hold {len(sample.items)} usable documents ({read}). "
-                f"Training needs at least {MIN_DOCUMENTS} of each class."
-            )
-        cut = round(len(sample.items) * HELD_OUT_SHARE)
-        log.info("%s: %d documents, %d of them held out (%s).", name, len(sample.items), cut, read)
-        held_out += sample.items[:cut]
-        training += sample.items[cut:]
-        counts[name] = {"read": sample.read, "skipped": sample.skipped, "used": len(sample.items), "held_out": cut}
-
-    drawn = training + held_out
-    if both := len(drawn) - len({example.key for example in drawn}):
-        raise UserError(f"{both} documents are both positive and negative. Remove them from one of the two.")
-    return Examples(training, held_out, counts)
+def bert_quotas(training: Sequence[Drawn], settings: TrainSettings) -> Counter[str]:
+    """How many windows each document gives, by its key. The classes give equally many."""
+    talk, web, look_alikes = (_of_role(training, role) for role in ("positive", "negative", "look_alike"))
+    wanted = settings.windows or max(len(talk), len(web + look_alikes), min(FEWEST_WINDOWS, settings.samples))
+    room = [_capacity(documents, settings) for documents in (talk, web, look_alikes)]
+    total = min(wanted, room[0], room[1] + room[2])
+    hard = min(room[2], max(round(total * LOOK_ALIKE_SHARE), total - room[1]))
+    return _spread(talk, total, settings) + _spread(web, total - hard, settings) + _spread(look_alikes, hard, settings)
 
 
-def screen_windows(examples: list[Example], settings: TrainSettings) -> tuple[list[list[str]], list[bool]]:
-    """Every window of every example, and its label."""
-    labelled = [(window, example.conversation) for example in examples for window in _windows(example, settings)]
-    return [window for window, _ in labelled], [label for _, label in labelled]
+def _screen_quotas(training: Sequence[Drawn], settings: TrainSettings) -> Counter[str]:
+    """Look-alikes are BERT's to reject. A screen that tried would lose edited transcripts with them."""
+    talk, web = (_spread(_of_role(training, role), SCREEN_WINDOWS, settings) for role in ("positive", "negative"))
+    return talk + web
 
 
-def bert_windows(examples: list[Example], settings: TrainSettings) -> tuple[list[str], list[bool]]:
-    """A window of every example, and its label. Then further ones, in turn, until a class has BERT_WINDOWS."""
-    texts: list[str] = []
-    labels: list[bool] = []
-    for conversation in (True, False):
-        members = [example for example in examples if example.conversation == conversation]
-        by_turn = sorted(
-            (turn, number, " ".join(window))
-            for number, example in enumerate(members)
-            for turn, window in enumerate(_shuffled(_windows(example, settings), settings.seed))
-        )
-        chosen = by_turn[: max(len(members), min(BERT_WINDOWS, settings.samples))]
-        texts += [text for _, _, text in chosen]
-        labels += [conversation] * len(chosen)
-    return texts, labels
+def _of_role(documents: Sequence[Drawn], role: str) -> list[Drawn]:
+    return [one for one in documents if one.role == role]
 
 
-def _excerpt(document: Document, conversation: bool, settings: TrainSettings) -> Example | None:
-    # Transcripts on the web come with and without labels, so labels must not be what marks a conversation.
-    labelled = uniform(settings.seed, "train-labels", document.key) < 2 / 3
-    words = split_words(document.text("keep" if labelled else "drop"))
-    room = MAX_WINDOWS * settings.window_words
-    start = rank(settings.seed, "train-excerpt", document.key) % max(1, len(words) - room + 1)
-    return (
-        Example(document.key, document.source, conversation, " ".join(words[start : start + room])) if words else None
-    )
+def _capacity(documents: Sequence[Drawn], settings: TrainSettings) -> int:
+    return sum(max(1, RENDERINGS * one.words // settings.window_words) for one in documents)
 
 
-def _windows(example: Example, settings: TrainSettings) -> list[list[str]]:
-    return split_windows(example.text.split(), settings.window_words)
+def _spread(documents: Sequence[Drawn], total: int, settings: TrainSettings) -> Counter[str]:
+    """Evenly over the corpora, then evenly over each one's documents, as far as their words reach."""
+    corpora = defaultdict(list)
+    for one in documents:
+        corpora[one.source].append(one)
+    quotas: Counter[str] = Counter()
+    shares = _even_shares(total, [_capacity(members, settings) for members in corpora.values()])
+    for members, share in zip(corpora.values(), shares, strict=True):
+        each = _even_shares(share, [_capacity([one], settings) for one in members])
+        quotas.update({one.key: windows for one, windows in zip(members, each, strict=True)})
+    return quotas
 
 
-def _shuffled(windows: list[list[str]], seed: int) -> list[list[str]]:
-    return sorted(windows, key=lambda window: rank(seed, "train-windows", *window))
+def _even_shares(total: int, limits: list[int]) -> list[int]:
+    shares, open_ = [0] * len(limits), list(range(len(limits)))
+    while total and open_:
+        for index in open_[:total]:
+            shares[index] += 1
+            total -= 1
+        open_ = [index for index in open_ if shares[index] < limits[index]]
+    return shares
+
+
+def _examples(
+    document: Document, drawn: Drawn, for_bert: int, for_screen: int, settings: TrainSettings
+) -> Iterator[dict[str, Any]]:
+    turns, conversation = as_turns(document), drawn.role == "positive"
+    for number in range(for_bert + for_screen):
+        chance = random.Random(rank(settings.seed, "train-page", drawn.key, number))
+        if drawn.part == "training":
+            # Editing shortens a transcript. A scan's windows are between half and all of `window_words` long.
+            page = page_words(turns, settings.window_words * 3 // 2, chance, conversation=conversation)
+            length = round(settings.window_words * chance.uniform(0.6, 1))
+            start = chance.randint(0, max(0, len(page) - length))
+            words = page[start : start + length]
+        else:
+            words = page_words(turns, HELD_OUT_WORDS, chance, conversation=conversation)
+        where = {"part": drawn.part, "role": drawn.role, "source": drawn.source}
+        yield where | {"for_bert": number < for_bert, "text": " ".join(words)}

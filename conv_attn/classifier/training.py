@@ -1,29 +1,37 @@
-"""Fits the screen, fine-tunes BERT, and measures both on the held-out documents."""
+"""From stored examples to a classifier: fits the screen, fine-tunes BERT, calibrates it, and tests both."""
 
 import tempfile
-from collections.abc import Iterator
+import time
+from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 import torch
+from numpy.typing import NDArray
 
-from conv_attn.classifier.bert import Bert, training_steps
-from conv_attn.classifier.examples import Example, Examples, bert_windows, screen_windows
+from conv_attn.classifier import evaluation
+from conv_attn.classifier.bert import Bert
+from conv_attn.classifier.evaluation import Judged
+from conv_attn.classifier.fine_tuning import FineTuning
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen, fit_screen
 from conv_attn.models import Checkpoint
 from conv_attn.settings import TrainSettings
+from conv_attn.store.training import Unfinished
 
-MIN_SEPARATION = 0.4
+CHECKPOINT_SECONDS = 120
 JUDGED_AT_ONCE = 32
+SURE = 0.9
 
 
-class _Judged(NamedTuple):
-    example: Example
-    passes_screen: bool
-    score: float
+class Progress(NamedTuple):
+    label: str
+    done: int
+    total: int
 
 
 @dataclass(frozen=True)
@@ -31,72 +39,90 @@ class Trained:
     screen: Screen
     model_files: dict[str, bytes]
     """As transformers saves the model and its tokenizer."""
-    held_out: dict[str, Any]
+    results: dict[str, Any]
+    """For the card."""
     notices: list[str]
 
 
 def train_classifier(
-    examples: Examples, base: Checkpoint, settings: TrainSettings, device: str
-) -> Iterator[int | Trained]:
-    """For the steps and then the held-out documents, yields their number and each amount done. The result is last."""
-    screen = fit_screen(*screen_windows(examples.training, settings), settings.window_words)
-    screen = replace(screen, threshold=_threshold(screen, examples.held_out, settings.screen_pass))
-
+    work: Unfinished, base: Checkpoint, settings: TrainSettings, device: str
+) -> Iterator[Progress | Trained]:
+    """Resumes from the checkpoint in `work`, if there is one. The result comes last."""
+    examples = work.examples()
+    screen = _screen(examples, settings)
     torch.manual_seed(settings.seed % 2**64)
     bert = Bert.load(base, device)
-    texts, labels = bert_windows(examples.training, settings)
-    yield training_steps(len(texts), settings)
-    yield from (1 for _ in bert.fine_tune(texts, labels, settings))
+    windows = yield from _fine_tune(bert, examples, work, settings)
 
-    yield len(examples.held_out)
-    judged: list[_Judged] = []
-    for start in range(0, len(examples.held_out), JUDGED_AT_ONCE):
-        part = examples.held_out[start : start + JUDGED_AT_ONCE]
-        judged += _judge(screen, bert, part)
-        yield len(part)
-
+    calibration = yield from _judge("calibration", screen, bert, examples)
+    test = yield from _judge("test", screen, bert, examples)
+    slope, intercept = evaluation.fit_calibration(calibration)
+    bert.calibrate(slope, intercept)
+    final = evaluation.calibrated(test, slope, intercept)
+    # Corpora that were left out on purpose are listed by source, and kept out of the overall figures.
+    familiar = [one for one in final if one.source not in settings.hold_out]
+    results = {
+        "windows": windows,
+        "calibration": {"slope": slope, "intercept": intercept, "pages": len(calibration)},
+        "held_out": evaluation.by_source(final),
+        "overall": evaluation.overall(familiar),
+    }
     with tempfile.TemporaryDirectory() as folder:
         bert.model.save_pretrained(folder)
         bert.tokenizer.save_pretrained(folder)
         files = {path.name: path.read_bytes() for path in Path(folder).iterdir()}
-    yield Trained(screen, files, _by_source(judged), _cautions(judged))
+    yield Trained(screen, files, results, evaluation.cautions(calibration + test))
 
 
-def _threshold(screen: Screen, held_out: list[Example], share: float) -> float:
-    """Passes `share` of the negatives, and in any case whatever the screen takes for conversation."""
-    best = [screen.scores(example.text.split()).max() for example in held_out if not example.conversation]
-    return min(0.5, float(np.quantile(best, 1 - share)))
+def _rows(examples: pa.Table, **wanted: object) -> NDArray[np.intp]:
+    return np.flatnonzero(np.all([pc.equal(examples[name], value) for name, value in wanted.items()], axis=0))
 
 
-def _judge(screen: Screen, bert: Bert, examples: list[Example]) -> list[_Judged]:
+def _words(examples: pa.Table, row: int) -> list[str]:
+    return str(examples["text"][row]).split()
+
+
+def _screen(examples: pa.Table, settings: TrainSettings) -> Screen:
+    """Its threshold passes `screen_pass` of the web pages, and in any case whatever it is sure of."""
+    rows = _rows(examples, part="training", for_bert=False)
+    labels = np.isin(rows, _rows(examples, role="positive")).tolist()
+    screen = fit_screen((_words(examples, row) for row in rows), labels, settings.window_words)
+    best = [screen.scores(_words(examples, row)).max() for row in _rows(examples, part="calibration", role="negative")]
+    return replace(screen, threshold=min(SURE, float(np.quantile(best, 1 - settings.screen_pass))))
+
+
+def _fine_tune(
+    bert: Bert, examples: pa.Table, work: Unfinished, settings: TrainSettings
+) -> Generator[Progress, None, int]:
+    """Returns the number of windows in each class."""
+    rows = _rows(examples, part="training", for_bert=True)
+    positive = np.isin(rows, _rows(examples, role="positive"))
+    tuning = FineTuning(bert, lambda row: str(examples["text"][row]), [rows[~positive], rows[positive]], settings)
+    if (state := work.checkpoint()) is not None:
+        tuning.restore(state)
+    saved = time.monotonic()
+    yield Progress("steps", tuning.step, tuning.steps)
+    for _ in tuning.run():
+        if time.monotonic() - saved >= CHECKPOINT_SECONDS:
+            work.save_checkpoint(tuning.state())
+            saved = time.monotonic()
+        yield Progress("steps", tuning.step, tuning.steps)
+    return int(positive.sum())
+
+
+def _judge(part: str, screen: Screen, bert: Bert, examples: pa.Table) -> Generator[Progress, None, list[Judged]]:
     """As a scan with `score_all` would."""
-    passed, windows, lengths = [], [], []
-    for example in examples:
-        words = example.text.split()
-        screen_scores = screen.scores(words)
-        passed.append(bool(screen_scores.max() >= screen.threshold))
-        windows.append(best_windows(words, screen_scores, screen.window_words))
-        lengths.append(len(words))
-    return [_Judged(*one) for one in zip(examples, passed, score_pages(bert, windows, lengths), strict=True)]
-
-
-def _by_source(judged: list[_Judged]) -> dict[str, Any]:
-    result: dict[str, Any] = {"positive": {}, "negative": {}}
-    for example, passes_screen, score in judged:
-        sources = result["positive" if example.conversation else "negative"]
-        counts = sources.setdefault(example.source, {"documents": 0, "pass_screen": 0, "called_conversation": 0})
-        counts["documents"] += 1
-        counts["pass_screen"] += passes_screen
-        counts["called_conversation"] += score >= 0.5
-    return result
-
-
-def _cautions(judged: list[_Judged]) -> list[str]:
-    """A few steps of training leave all scores near 0.5, where the held-out counts can be right by a hair."""
-    talk, other = (np.mean([one.score for one in judged if one.example.conversation == kind]) for kind in (True, False))
-    if talk - other >= MIN_SEPARATION:
-        return []
-    return [
-        f"The classifier has learnt little: held-out conversations score {talk:.2f} on average and other documents "
-        f"{other:.2f}. Do not rely on its counts. Train it with more documents or more --epochs."
-    ]
+    rows = _rows(examples, part=part, for_bert=True)
+    judged: list[Judged] = []
+    yield Progress(f"{part} pages", 0, len(rows))
+    for start in range(0, len(rows), JUDGED_AT_ONCE):
+        batch = rows[start : start + JUDGED_AT_ONCE]
+        pages = [_words(examples, row) for row in batch]
+        screened = [screen.scores(words) for words in pages]
+        windows = [best_windows(*one, screen.window_words) for one in zip(pages, screened, strict=True)]
+        scores = score_pages(bert, windows, [len(words) for words in pages])
+        for row, screen_scores, score in zip(batch, screened, scores, strict=True):
+            passes = bool(screen_scores.max() >= screen.threshold)
+            judged.append(Judged(str(examples["role"][row]), str(examples["source"][row]), passes, score))
+        yield Progress(f"{part} pages", len(judged), len(rows))
+    return judged

@@ -15,8 +15,9 @@ MOST_SOURCES = 10_000
 
 
 class Documents(Protocol):
-    skipped: Counter[str]
-    """By reason, in the latest pass."""
+    @property
+    def skipped(self) -> Counter[str]:
+        """By reason, in the latest pass."""
 
     def documents(self) -> Iterator[Document]: ...
 

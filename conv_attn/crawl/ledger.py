@@ -8,7 +8,7 @@ from conv_attn.crawl.pages import INCOMPLETE
 
 
 def build_ledger(
-    shards: Sequence[dict[str, Any]], failed: dict[str, str], listed: int, duplicates: int
+    shards: Sequence[dict[str, Any]], failed: dict[str, str], listed: int, duplicates: int | None
 ) -> dict[str, Any]:
     """From each committed shard's counts, and the cause of each failure by shard name."""
     dropped: Counter[str] = Counter()

@@ -2,18 +2,21 @@
 
 from __future__ import annotations
 
-from collections import Counter
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen
-from conv_attn.classifier.words import split_words
+from conv_attn.classifier.words import hash_words, split_words
+from conv_attn.crawl.duplicates import exact_key, near_keys
 from conv_attn.crawl.pages import Page, Tally, read_pages
 from conv_attn.crawl.shards import Shard
 from conv_attn.hashing import digest, uniform
+from conv_attn.prevalence.excerpts import best_spans
+from conv_attn.prevalence.strata import STRATA, stratum_numbers, tally
 from conv_attn.settings import ScanSettings
 
 if TYPE_CHECKING:
@@ -27,9 +30,13 @@ SCREENED = pa.schema(
         "offset": pa.int64(),
         "words": pa.int32(),
         "exact_key": pa.uint64(),
+        "near_keys": pa.list_(pa.uint64()),
+        "in_training": pa.bool_(),
         "screen_score": pa.float64(),
         "inclusion": pa.float64(),
         "text": pa.large_string(),
+        "excerpt": pa.list_(pa.list_(pa.int32())),
+        "passed": pa.bool_(),
         "windows": pa.list_(pa.large_string()),
     }
 )
@@ -37,36 +44,43 @@ SCREENED = pa.schema(
 
 def screen_shard(shard: Shard, screen: Screen, settings: ScanSettings) -> tuple[pa.Table, dict[str, Any]]:
     """A row for each page, and the shard's counts. Only pages that BERT is to read keep their text."""
-    tally = Tally()
-    rows = [_screen_page(page, shard, screen, settings) for page in read_pages(shard.path, settings.language, tally)]
+    read = Tally()
+    rows = [_screen_page(page, shard, screen, settings) for page in read_pages(shard.path, settings.language, read)]
     counts = {
         "shard": shard.name,
         "fingerprint": shard.fingerprint(),
-        "records": tally.records,
-        "pages": len(rows),
-        "dropped": dict(tally.dropped),
-        "passed_screen": sum(row["screen_score"] >= screen.threshold for row in rows),
+        "records": read.records,
+        "has_near_keys": settings.dedup == "near",
+        "dropped": dict(read.dropped),
+        "passed_screen": sum(row["passed"] for row in rows),
     }
     return pa.Table.from_pylist(rows, SCREENED), counts
 
 
 def _screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, Any]:
     words = split_words(page.text)
-    scores = screen.scores(words)
+    hashes, key = hash_words(words), exact_key(words)
+    scores = screen.scores_of(hashes)
+    passed = bool(scores.max() >= screen.threshold)
     # Record ids repeat in some archives, so a page is known by its place.
     page_id = digest(shard.name, page.record)
-    inclusion = 1.0 if settings.score_all or scores.max() >= screen.threshold else settings.random_share
-    included = uniform(settings.seed, "random-share", page_id) < inclusion
+    inclusion = 1.0 if settings.score_all or passed else settings.random_share
+    # A classifier that learnt from an earlier draw needs a fresh one: it now passes the hits that the earlier one held.
+    included = uniform(settings.seed, f"random-share{screen.training_digest}", page_id) < inclusion
     return {
         "id": page_id,
         "url": page.url,
         "shard": shard.name,
         "offset": page.offset,
         "words": len(words),
-        "exact_key": int(digest(" ".join(words).lower())[:16], 16),
+        "exact_key": key,
+        "near_keys": near_keys(hashes) if settings.dedup == "near" else None,
+        "in_training": key in screen.training_pages,
         "screen_score": float(scores.max()),
         "inclusion": inclusion,
         "text": page.text if included else None,
+        "excerpt": best_spans(len(words), scores, screen.window_words) if included else None,
+        "passed": passed,
         "windows": best_windows(words, scores, screen.window_words) if included else None,
     }
 
@@ -76,16 +90,11 @@ def score_shard(screened: pa.Table, bert: Bert, settings: ScanSettings) -> tuple
     is_included = pc.is_valid(screened["windows"])
     included = screened.filter(is_included)
     scores = score_pages(bert, included["windows"].to_pylist(), included["words"].to_pylist())
-    remaining = iter(scores)
-    column = pa.array([next(remaining) if flag else None for flag in is_included.to_pylist()], pa.float64())
-    pages = screened.drop_columns("windows").add_column(SCREENED.get_field_index("text"), "score", column)
-
-    certain = [inclusion == 1 for inclusion in included["inclusion"].to_pylist()]
-    hits = Counter(sure for sure, score in zip(certain, scores, strict=True) if score >= settings.threshold)
-    counts = {
-        "certain": sum(certain),
-        "certain_hits": hits[True],
-        "drawn": certain.count(False),
-        "drawn_hits": hits[False],
-    }
-    return pages, counts
+    strata = [STRATA[number] for number in stratum_numbers(included["passed"].to_numpy(), np.array(scores))]
+    # Each page's place among the included ones; null for the others.
+    mask = is_included.to_numpy()
+    places = pa.array(np.cumsum(mask) - 1, mask=~mask)
+    pages = screened.drop_columns(["passed", "windows"])
+    for name, column in (("score", pa.array(scores, pa.float64())), ("stratum", pa.array(strata, pa.string()))):
+        pages = pages.add_column(pages.schema.get_field_index("text"), name, column.take(places))
+    return pages, tally(pages, settings.threshold)

@@ -1,63 +1,55 @@
 """The paper's quantity: the share of pages that the classifier calls conversation, false alarms included."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
-from conv_attn.prevalence.intervals import gamma_interval, variance_between_shards
+from conv_attn.prevalence.intervals import ESTIMATE, Hits, estimate, shard_warnings
 
-HIDDEN_SHARE = 0.1
-ENOUGH_SHARDS = 30
-ASSUMPTION = f"The upper limit assumes that pages that the screen left out hold at most {HIDDEN_SHARE:.0%} of the hits."
+Shards = Sequence[dict[str, Any]]
 
 
-def counted_estimate(shards: Sequence[dict[str, Any]], random_share: float, failed: int = 0) -> dict[str, Any]:
-    """From each shard's counts: `certain` pages all went to BERT, and `drawn` ones with probability `random_share`."""
+def counted_estimate(shards: Shards, random_share: float) -> dict[str, Any]:
+    """From each shard's `tally`."""
     # A shard without pages says nothing about the share, and must not add a degree of freedom.
     shards = [shard for shard in shards if shard["pages"]]
     pages, certain, certain_hits, drawn_hits = (
-        sum(shard[name] for shard in shards) for name in ("pages", "certain", "certain_hits", "drawn_hits")
+        _total(shards, name) for name in ("pages", "certain", "certain_hits", "drawn_hits")
     )
-    counts = {"pages": pages, "shards": len(shards), "hits": certain_hits + drawn_hits, "screened_out_hits": drawn_hits}
-    lost = [f"The estimate leaves out {failed} of the shards, which could not be read."] if failed else []
+    hits = certain_hits + drawn_hits
+    counts = {"pages": pages, "shards": len(shards), "hits": hits, "screened_out_hits": drawn_hits}
     if not pages:
-        unknown = dict.fromkeys(("value", "ci_low", "ci_high", "ci_high_no_assumption", "assumption"))
-        return (
-            unknown | counts | {"warnings": [*lost, "No page was found, so there is no estimate. The ledger says why."]}
-        )
+        unknown = dict.fromkeys((*ESTIMATE, "words", "paper_style"))
+        return unknown | counts | {"warnings": ["No page was found, so there is no estimate. The ledger says why."]}
 
     weight = 1 / random_share if certain < pages else 1.0
-    value, low, high_no_assumption = _share(shards, weight)
-    high_assuming = _share(shards, 0.0)[2] / (1 - HIDDEN_SHARE)
-    assumes = not drawn_hits and high_assuming < high_no_assumption
-    return {
-        "value": value,
-        "ci_low": low,
-        "ci_high": high_assuming if assumes else high_no_assumption,
-        "ci_high_no_assumption": high_no_assumption,
-        "assumption": ASSUMPTION if assumes else None,
-        **counts,
-        "warnings": lost + _warnings(len(shards), drawn_hits, weight),
+    hit_words = (_total(shards, "certain_words") + _total(shards, "drawn_words")) / max(1, hits)
+    typical_words = max(hit_words, _total(shards, "words") / pages)
+    result = _share(shards, weight, "pages", "hits", "hits", 1)
+    result["words"] = _share(shards, weight, "words", "words", "squares", typical_words)
+    result["paper_style"] = {
+        "value": result["value"],
+        "error": 1.96 * math.sqrt(result["value"] * (1 - result["value"]) / pages),
     }
-
-
-def _share(shards: Sequence[dict[str, Any]], weight: float) -> tuple[float, ...]:
-    """The value and its limits, where a hit among the drawn pages stands for `weight` pages."""
-    pages = [shard["pages"] for shard in shards]
-    hits = [shard["certain_hits"] + weight * shard["drawn_hits"] for shard in shards]
-    variance = sum(shard["certain_hits"] + weight**2 * shard["drawn_hits"] for shard in shards)
-    limits = gamma_interval(sum(hits), variance + variance_between_shards(hits, pages), max(1.0, weight))
-    return tuple(min(1.0, total / sum(pages)) for total in (sum(hits), *limits))
-
-
-def _warnings(shards: int, drawn_hits: int, weight: float) -> list[str]:
-    warnings = []
-    if shards == 1:
-        warnings.append("One shard describes only itself: the interval leaves out how shards differ.")
-    elif shards < ENOUGH_SHARDS:
-        warnings.append(f"Only {shards} shards hold pages. Below {ENOUGH_SHARDS}, the interval is rough.")
+    warnings = shard_warnings(len(shards))
     if drawn_hits:
         warnings.append(
             f"BERT found {drawn_hits} among the pages that the screen left out, each standing for {weight:g} pages. "
             "The upper limit therefore assumes nothing about the screen."
         )
-    return warnings
+    return result | counts | {"warnings": warnings}
+
+
+def _total(shards: Shards, name: str) -> int:
+    return sum(shard[name] for shard in shards)
+
+
+def _share(shards: Shards, weight: float, size: str, amount: str, square: str, typical: float) -> dict[str, Any]:
+    """`size`, `amount` and `square` name the tally's sums. A hit that was not seen is taken to be of `typical` size."""
+
+    def limits(drawn_weight: float) -> tuple[float, float, float]:
+        by_shard = [shard[f"certain_{amount}"] + drawn_weight * shard[f"drawn_{amount}"] for shard in shards]
+        squares = _total(shards, f"certain_{square}") + drawn_weight**2 * _total(shards, f"drawn_{square}")
+        return Hits(by_shard, squares, max(1.0, drawn_weight) * typical).share([shard[size] for shard in shards])
+
+    return estimate(*limits(weight), None if _total(shards, "drawn_hits") else limits(0.0)[2])

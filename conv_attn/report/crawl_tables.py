@@ -1,31 +1,27 @@
-"""The scan's and the classifier's results as tables of text."""
+"""Where a scan's records went and where its hits lie, as tables of text."""
 
-import math
+from collections.abc import Iterator
 from typing import Any
 
-from conv_attn.report.tables import Table, some
+from conv_attn.report.prevalence_tables import labellers
+from conv_attn.report.tables import Table
 
 
-def prevalence_table(counted: dict[str, Any], ledger: dict[str, Any]) -> Table:
-    value, low, high = counted["value"], counted["ci_low"], counted["ci_high"]
-    rows = []
-    if value is not None:
-        # Three significant digits of the share of conversation, and as many decimals everywhere else.
-        style = f".{max(1, -math.floor(math.log10(value or high)))}%"
-        rows.append(["Conversation", f"{value:{style}}", f"{low:{style}} to {high:{style}}"])
-        rows.append(["Everything else", f"{1 - value:{style}}", f"{1 - high:{style}} to {1 - low:{style}}"])
-    notes = [
-        f"BERT read {ledger['scored']:,} of {ledger['pages']:,} pages and called {counted['hits']:,} conversation. "
-        "This count includes the classifier's false alarms, which can outnumber the real conversations."
-    ]
-    if counted["assumption"]:
-        notes.append(f"{counted['assumption']} Without that, it is {counted['ci_high_no_assumption']:{style}}.")
-    shards = ledger["shards"]
-    if shards["with_incomplete_record"]:
-        notes.append(
-            f"Shards whose last record is incomplete, and is dropped: {some(shards['with_incomplete_record'])}."
-        )
-    return Table("Prevalence, as counted", ["Pages", "Share", "95% interval"], rows, notes + counted["warnings"])
+def breakdown(prevalence: dict[str, Any]) -> Iterator[Table]:
+    audited = prevalence.get("audited")
+    labels = {"labels": "Labels", "yes": "Yes"} if audited else {}
+    notes = [f"Labels: {labellers(audited)}."] if audited else []
+    if strata := prevalence.get("strata"):
+        columns = {"stratum": "Stratum", "scored": "BERT read", "pages": "Stand for", "counted": "Counted"}
+        yield _counts("By stratum", strata, columns | labels | ({"audited": "Audited"} if audited else {}), notes)
+    if hosts := prevalence.get("hosts"):
+        yield _counts("Hosts with the most hits", hosts, {"host": "Host", "counted": "Counted"} | labels, notes)
+
+
+def _counts(title: str, rows: list[dict[str, Any]], headings: dict[str, str], notes: list[str]) -> Table:
+    name, *numbers = headings
+    cells = [[row[name], *("n/a" if row[key] is None else f"{row[key]:,.0f}" for key in numbers)] for row in rows]
+    return Table(title, list(headings.values()), cells, notes)
 
 
 def ledger_table(ledger: dict[str, Any]) -> Table:
@@ -33,22 +29,12 @@ def ledger_table(ledger: dict[str, Any]) -> Table:
     rows += [(f"Dropped: {reason.replace('_', ' ')}", count) for reason, count in ledger["dropped"].items()]
     rows += [
         ("Pages", ledger["pages"]),
-        ("Pages that repeat another (still counted)", ledger["duplicates"]),
+        ("Duplicates (still counted in the headline)", ledger["duplicates"]),
         ("Pages that passed the screen", ledger["passed_screen"]),
         ("Pages that BERT read", ledger["scored"]),
     ]
     shards = ledger["shards"]
     notes = [f"From {shards['done']:,} of {shards['listed']:,} shards."]
     notes += [f"{failure['shard']}: {failure['error']}." for failure in shards["failed"]]
-    return Table("From records to pages", ["Step", "Count"], [[step, f"{count:,}"] for step, count in rows], notes)
-
-
-def classifier_table(card: dict[str, Any]) -> Table:
-    rows = [
-        [f"{label}: {source}", *(f"{counts[name]:,}" for name in ("documents", "pass_screen", "called_conversation"))]
-        for label, sources in card["held_out"].items()
-        for source, counts in sorted(sources.items())
-    ]
-    note = "They come from the corpora that it was trained on, so it will do worse on web pages."
-    header = ["Source", "Documents", "Pass the screen", "Called conversation"]
-    return Table("The classifier on held-out documents", header, rows, [note])
+    cells = [[step, f"{count:,}"] for step, count in rows if count is not None]
+    return Table("From records to pages", ["Step", "Count"], cells, notes)

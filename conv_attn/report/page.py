@@ -9,9 +9,10 @@ from typing import Any
 import jinja2
 import pyarrow as pa
 
-from conv_attn.report import attention_tables, crawl_tables, curves
+from conv_attn.report import attention_tables, crawl_tables, curves, prevalence_tables
 from conv_attn.report.comparison_tables import comparison_tables
 from conv_attn.report.heat_maps import heat_maps
+from conv_attn.report.model_card import classifier_table
 from conv_attn.report.plots import Plot, styles
 from conv_attn.report.results import Results
 from conv_attn.report.tables import Table
@@ -34,11 +35,12 @@ def write_report(run: RunFolder, results: Results) -> str:
             write_report(child, Results.read(child))
     if results.themes:
         sections["themes"] = list(theme_tables(results.themes))
-    if results.counted and results.ledger:
+    if results.prevalence and results.ledger:
         sections["crawl"] = [
-            crawl_tables.prevalence_table(results.counted, results.ledger),
+            *prevalence_tables.headline(results.prevalence, results.ledger),
+            *crawl_tables.breakdown(results.prevalence),
             crawl_tables.ledger_table(results.ledger),
-            crawl_tables.classifier_table(results.stages["scan"]["classifier"]),
+            classifier_table(results.stages["scan"]["classifier"]),
         ]
     _write_figures(run, [item for items in sections.values() for item in items if isinstance(item, Plot)])
     content = {
@@ -53,8 +55,8 @@ def write_report(run: RunFolder, results: Results) -> str:
 
 def headline_tables(results: Results) -> Iterator[Table]:
     """For the terminal."""
-    if results.counted and results.ledger:
-        yield crawl_tables.prevalence_table(results.counted, results.ledger)
+    if results.prevalence and results.ledger:
+        yield from prevalence_tables.headline(results.prevalence, results.ledger)
     if results.summary:
         yield from attention_tables.headline(results.summary)
     if results.comparison:

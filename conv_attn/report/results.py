@@ -22,7 +22,7 @@ class Results:
     """If there are several models or variants."""
     themes: dict[str, Any] | None
     ledger: dict[str, Any] | None
-    counted: dict[str, Any] | None
+    prevalence: dict[str, Any] | None
 
     @classmethod
     def read(cls, run: RunFolder) -> Results:
@@ -34,6 +34,10 @@ class Results:
             for name in stages
             if name not in finished
         ]
+        prevalence = run.read_json(PREVALENCE) if "scan" in finished else None
+        if prevalence and "audit" not in finished:
+            for estimates in filter(None, (prevalence, prevalence.get("deduplicated"))):
+                estimates["audited"] = None
         return cls(
             stages=finished,
             cautions=cautions,
@@ -41,5 +45,5 @@ class Results:
             comparison=run.read_json(comparison.SUMMARY) if comparison.STAGE in finished else None,
             themes=run.read_json(themes.SUMMARY) if "themes" in finished else None,
             ledger=run.read_json(LEDGER) if "scan" in finished else None,
-            counted=run.read_json(PREVALENCE)["counted"] if "scan" in finished else None,
+            prevalence=prevalence,
         )

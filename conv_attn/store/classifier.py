@@ -48,13 +48,17 @@ class ClassifierFolder(Folder):
             raise UserError(f"'{location}' holds other files, which training could overwrite. Choose another --out.")
         return folder
 
-    def save(self, screen: Screen, model_files: dict[str, bytes], card: dict[str, Any]) -> None:
+    def save(self, screen: Screen, model_files: dict[str, bytes], card: dict[str, Any], readme: str) -> None:
         """The screen goes first and marks the folder as ours. The card goes last and commits it."""
-        weights = io.BytesIO()
-        np.savez_compressed(weights, weights=screen.weights)
-        files = {SCREEN: weights.getvalue(), **dict(sorted(model_files.items()))}
+        arrays = io.BytesIO()
+        np.savez_compressed(
+            arrays, weights=screen.weights, page_keys=np.array(sorted(screen.training_pages), np.uint64)
+        )
+        files = {SCREEN: arrays.getvalue(), **dict(sorted(model_files.items()))}
         for name, content in files.items():
             self.write(name, content)
+        # The user may edit it, so it has no digest.
+        self.write("README.md", readme.encode(errors="backslashreplace"))
         described = {
             "screen": {"bias": screen.bias, "threshold": screen.threshold, "window_words": screen.window_words},
             "files": {name: self._digest(name) for name in files},
@@ -67,7 +71,9 @@ class ClassifierFolder(Folder):
         return dict(card)
 
     def screen(self) -> Screen:
-        return Screen(np.load(io.BytesIO(self.read(SCREEN)))["weights"], **self.card()["screen"])
+        arrays = np.load(io.BytesIO(self.read(SCREEN)))
+        pages = frozenset(map(int, arrays.get("page_keys", ())))
+        return Screen(arrays["weights"], **self.card()["screen"], training_pages=pages)
 
     def checkpoint(self) -> Checkpoint:
         """Its revision identifies all that decides a page's scores."""

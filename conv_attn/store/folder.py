@@ -48,11 +48,11 @@ class Folder:
             self.filesystem.delete_file(self.path(name))
 
     def write(self, name: str, content: bytes | pa.Buffer) -> None:
-        with self._writing(name) as stream:
+        with self.writing(name) as stream:
             stream.write(content)
 
     @contextmanager
-    def _writing(self, name: str) -> Iterator[pa.NativeFile]:
+    def writing(self, name: str) -> Iterator[pa.NativeFile]:
         """Writes under a hidden name that no reader lists, then renames."""
         parent = self.path(name).rpartition("/")[0]
         partial = f"{parent}/.{uuid.uuid4().hex}.partial"
@@ -97,7 +97,7 @@ class Folder:
         rest = iter(tables)
         first = next(rest)
         options = {"compression": "zstd", "write_page_checksum": True}
-        with self._writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
+        with self.writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
             for table in chain([first], rest):
                 writer.write_table(table)
 

@@ -39,6 +39,8 @@ UNCOMPARED = {
     "sources",
     "positive",
     "negative",
+    "look_alike",
+    "audit",
     "classifier",
     "model",
     "base_model",
@@ -49,6 +51,8 @@ UNCOMPARED = {
     "group_by",
     "examples",
     "themes",
+    "dedup",
+    "web_share",
 }
 
 
@@ -119,11 +123,11 @@ class RunFolder(Folder):
         self.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "stages": stages})
 
 
-def check_writable(location: str) -> None:
+def check_writable(location: str, option: str = "--out") -> None:
     path = local_path(location)
     nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
-        raise UserError(f"Cannot write to '{location}': {nearest} is not a writable folder. Choose another --out.")
+        raise UserError(f"Cannot write to '{location}': {nearest} is not a writable folder. Choose another {option}.")
 
 
 def check_format(path: str, content: Any, known: int) -> None:

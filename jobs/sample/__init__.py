@@ -31,7 +31,8 @@ def expand_study(study: Study) -> Study:
     """The study with its `sample:` sources replaced, and with the notice if it had any."""
     train, scan, attention, themes = study.train, study.scan, study.attention, study.themes
     if train:
-        train = replace(train, positive=expand_sources(train.positive), negative=expand_sources(train.negative))
+        positive, negative, look_alike = map(expand_sources, (train.positive, train.negative, train.look_alike))
+        train = replace(train, positive=positive, negative=negative, look_alike=look_alike)
     if scan and study.out:
         scan = replace(scan, sources=expand_sources(scan.sources, RunFolder.for_writing(study.out)))
     if attention:

@@ -5,7 +5,8 @@ out: runs/demo
 # Fits the screen and fine-tunes BERT, into the folder `classifier` under `out`.
 train:
   positive: sample:conversation
-  negative: [sample:web, sample:scripted]
+  negative: sample:web
+  look_alike: sample:scripted
   base_model: sentence-transformers/all-MiniLM-L6-v2   # small and quick; the default is google-bert/bert-base-uncased
   # These four suit a few dozen short texts. With real corpora, remove them.
   window_words: 100
@@ -17,6 +18,12 @@ train:
 scan:
   sources: sample:crawl
   random_share: 0.5   # of the pages that the screen rejects, the share that BERT reads all the same (default 0.01)
+
+# Labels a sample of the scanned pages, which corrects the count for the classifier's errors.
+# audit:
+#   size: 2000
+#   judge: http://localhost:8000/v1   # or a chat model's name
+#   sheet: sheet.csv                  # for a person; hand it in with `conv-attn audit RUN --labels sheet.csv`
 
 # Measures each head's attention on each domain, and compares the domains with `web`.
 attention:

@@ -1,0 +1,167 @@
+"""How often the prevalence intervals hold the true rate, in simulated crawls.
+
+    python -m benchmarks.coverage [--runs 1000] [--seed 0]
+
+Pages, scores and labels are simulated. Strata, allocation, sample, sheet and estimates are the product's.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+from numpy.typing import NDArray
+
+from conv_attn.prevalence.audit_summary import Labelling
+from conv_attn.prevalence.audited import Population
+from conv_attn.prevalence.cells import Label, Labels, Sampled, make_cells, sheet_rows, with_gaps
+from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.sampling import lowest, permanent_numbers, stratum_sizes
+from conv_attn.prevalence.strata import STRATA, stratum_numbers
+from conv_attn.settings import ScanSettings
+
+SCREEN_PASS, SHARE = 0.02, ScanSettings.random_share
+SIZE, NOES = 500, 200
+JUDGE_FALSE_YES, JUDGE_MISS = 0.01, 0.05
+
+
+@dataclass(frozen=True)
+class Classifier:
+    screen_keeps: float
+    recall: float
+    false_alarms: float
+    """Of all other pages. They are among those that pass the screen."""
+
+
+@dataclass(frozen=True)
+class Layout:
+    shards: int
+    size_spread: float
+    """The standard deviation of the logarithm of a shard's size."""
+    rate_spread: float
+    """The coefficient of variation of a shard's rate."""
+    pages: int = 1_000_000
+
+
+CLASSIFIERS = {
+    "good": Classifier(0.98, 0.95, 1e-4),
+    "poor": Classifier(0.91, 0.6, 1e-3),
+    "screen loses half": Classifier(0.5, 0.95, 1e-4),
+}
+LAYOUTS = {"40 even": Layout(40, 0.1, 0.3), "5 uneven": Layout(5, 0.8, 0.7)}
+
+
+class Crawl:
+    """Holds the pages that BERT read."""
+
+    def __init__(self, rate: float, classifier: Classifier, layout: Layout, chance: np.random.Generator) -> None:
+        self.chance = chance
+        sizes = chance.lognormal(0, layout.size_spread, layout.shards)
+        self.pages = (layout.pages * sizes / sizes.sum()).astype(int)
+        talk = chance.poisson(
+            self.pages * rate * chance.gamma(layout.rate_spread**-2, layout.rate_spread**2, len(sizes))
+        )
+        kept, others = chance.binomial(talk, classifier.screen_keeps), chance.binomial(self.pages - talk, SCREEN_PASS)
+        drawn = [chance.binomial(left, SHARE) for left in (talk - kept, self.pages - talk - others)]
+        counts = np.array([kept, others, *drawn])
+        kind, self.shard = np.divmod(np.repeat(np.arange(counts.size), counts.ravel()), layout.shards)
+        self.yes, self.passed = kind % 2 == 0, kind < 2
+        chances = np.array([classifier.recall, classifier.false_alarms / SCREEN_PASS, classifier.recall, 0])
+        self.hit = chance.random(len(kind)) < chances[kind]
+        # Some missed conversations score as low as any page.
+        low = 0.5 * chance.random(len(kind)) ** np.where(self.yes, 3, 30)
+        self.score = np.where(self.hit, 1 - 0.5 * chance.random(len(kind)) ** np.where(self.yes, 5, 1), low)
+        self.stratum = stratum_numbers(self.passed, self.score)
+        self.number = permanent_numbers(np.arange(len(kind), dtype=np.uint64), int(chance.integers(2**63)))
+
+    def counted(self) -> dict[str, Any]:
+        def by_shard(chosen: NDArray[np.bool_]) -> list[int]:
+            return np.bincount(self.shard[chosen], minlength=len(self.pages)).tolist()
+
+        # Every page has one word.
+        sums = {"pages": self.pages.tolist(), "words": self.pages.tolist(), "certain": by_shard(self.passed)}
+        for name, among in (("certain", self.passed), ("drawn", ~self.passed)):
+            sums |= dict.fromkeys((f"{name}_hits", f"{name}_words", f"{name}_squares"), by_shard(among & self.hit))
+        return counted_estimate([dict(zip(sums, one, strict=True)) for one in zip(*sums.values(), strict=True)], SHARE)
+
+    def draw(self, size: int, shards: int | None = None) -> tuple[list[Sampled], dict[str, Counter[str]]]:
+        rows = np.flatnonzero(self.shard < (shards or len(self.pages)))
+        weights = np.where(self.passed, 1, 1 / SHARE)[rows]
+        columns = {"scored": None, "pages": weights, "words": weights, "scores": weights * self.score[rows]}
+        sums = {key: np.bincount(self.stratum[rows], column, len(STRATA)) for key, column in columns.items()}
+        strata = {name: Counter({key: one[n] for key, one in sums.items()}) for n, name in enumerate(STRATA)}
+        strata = {name: one for name, one in strata.items() if one["scored"]}
+        table = {"row": rows, "stratum": pa.array(STRATA).take(self.stratum[rows]), "number": self.number[rows]}
+        drawn = lowest([pa.table(table)], stratum_sizes(strata, size))["row"].to_numpy()
+        fields = zip(
+            *(one.tolist() for one in (drawn, self.stratum[drawn], self.shard[drawn], self.score[drawn])), strict=True
+        )
+        return [
+            Sampled(str(row), STRATA[stratum], str(shard), 1, score) for row, stratum, shard, score in fields
+        ], strata
+
+    def judge(self, sample: list[Sampled]) -> Labels:
+        truth = self.yes[[int(page.id) for page in sample]]
+        wrong = self.chance.random(len(sample)) < np.where(truth, JUDGE_MISS, JUDGE_FALSE_YES)
+        return {page.id: Label(yes) for page, yes in zip(sample, (truth ^ wrong).tolist(), strict=True)}
+
+    def fill(self, audit: Labelling, part: float = 1.0) -> Labelling:
+        """A person, who is always right, fills in that part of the next sheet."""
+        rows = sheet_rows(make_cells(audit.sample, audit.strata, audit.judge), NOES, audit.person, 0)
+        filled = {row: Label(bool(self.yes[int(row)])) for row in rows[: round(part * len(rows))]}
+        return Labelling(audit.sample, audit.strata, audit.judge, {**audit.person, **with_gaps(rows, filled, "")})
+
+    def estimates(self) -> Iterator[tuple[str, dict[str, Any]]]:
+        pages = {str(number): size for number, size in enumerate(self.pages.tolist())}
+        population = Population(pages, pages, 1 / SHARE)
+        sample, strata = self.draw(SIZE)
+        judged = Labelling(sample, strata, self.judge(sample), {})
+        first = self.fill(Labelling(*self.draw(SIZE // 2, len(pages) // 2), {}, {}))
+        audits = {
+            "judge alone": judged,
+            "person": self.fill(Labelling(sample, strata, {}, {})),
+            "judge, verified": self.fill(judged),
+            "extended": self.fill(Labelling(sample, strata, {}, first.person), part=0.6),
+        }
+        yield "counted", self.counted()
+        yield from ((name, audit.chosen.share(population)) for name, audit in audits.items())
+
+
+def simulate(rate: float, classifier: Classifier, layout: Layout, runs: int, seed: int) -> dict[str, dict[str, float]]:
+    """For each method: coverage with either upper limit, and the mean value and median limit over the truth."""
+    chance, results = np.random.default_rng(seed), defaultdict(list)
+    for _ in range(runs):
+        for name, estimate in Crawl(rate, classifier, layout, chance).estimates():
+            results[name].append([estimate[key] for key in ("value", "ci_low", "ci_high", "ci_high_no_assumption")])
+    summary = {}
+    for name, rows in results.items():
+        value, low, high, highest = np.array(rows, float).T / rate
+        summary[name] = {
+            "covers": np.mean((low <= 1) & (high >= 1)),
+            "covers_no_assumption": np.mean((low <= 1) & (highest >= 1)),
+            "value": value.mean(),
+            "upper": np.median(high),
+        }
+    return summary
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=1000)
+    parser.add_argument("--seed", type=int, default=0)
+    arguments = parser.parse_args()
+    cases = [*product(("good", "poor"), LAYOUTS, (1e-3, 1e-4, 1e-5)), ("screen loses half", "40 even", 1e-4)]
+    print("classifier | shards | rate | method | covers | without the assumption | value / truth | ci_high / truth")
+    for number, (classifier, layout, rate) in enumerate(cases):
+        seed = arguments.seed * len(cases) + number
+        for name, one in simulate(rate, CLASSIFIERS[classifier], LAYOUTS[layout], arguments.runs, seed).items():
+            figures = "{covers:.1%} | {covers_no_assumption:.1%} | {value:.2f} | {upper:.1f}".format(**one)
+            print(f"{classifier} | {layout} | {rate:g} | {name} | {figures}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

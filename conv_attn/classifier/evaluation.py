@@ -1,0 +1,82 @@
+"""Calibrates a classifier on one part of the held-out pages, and measures it on the other."""
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+from scipy.special import expit, logit
+
+MIN_SEPARATION = 0.4
+THRESHOLD = 0.5
+
+
+class Judged(NamedTuple):
+    role: str
+    source: str
+    passes_screen: bool
+    score: float
+
+    @property
+    def conversation(self) -> bool:
+        return self.role == "positive"
+
+
+def fit_calibration(judged: Sequence[Judged]) -> tuple[float, float]:
+    """Platt's slope and intercept for the log-odds, with the classes weighed equally.
+
+    His softened targets keep the slope finite when the classes do not overlap.
+    """
+    from sklearn.linear_model import LogisticRegression
+
+    odds = logit(np.clip([one.score for one in judged], 1e-12, 1 - 1e-12))[:, None]
+    labels = np.array([one.conversation for one in judged])
+    size = np.where(labels, labels.sum(), (~labels).sum())
+    targets = np.where(labels, size + 1, 1) / (size + 2)
+    weights = np.concatenate([targets / size, (1 - targets) / size]) * len(labels)
+    fit = LogisticRegression(C=1e4).fit(np.vstack([odds, odds]), [1] * len(odds) + [0] * len(odds), weights)
+    slope = float(fit.coef_[0, 0])
+    # A model that has learnt nothing may come out reversed. It keeps its scores, and `cautions` says so.
+    return (slope, float(fit.intercept_[0])) if slope > 0 else (1.0, 0.0)
+
+
+def by_source(judged: Sequence[Judged]) -> dict[str, Any]:
+    """`found` pages pass the screen and are called conversation: recall for positives, false alarms for the rest."""
+    result: dict[str, Any] = {}
+    for one in judged:
+        zeros = dict.fromkeys(("documents", "pass_screen", "called_conversation", "found"), 0)
+        counts = result.setdefault(one.role, {}).setdefault(one.source, zeros)
+        counts["documents"] += 1
+        counts["pass_screen"] += one.passes_screen
+        counts["called_conversation"] += one.score >= THRESHOLD
+        counts["found"] += one.passes_screen and one.score >= THRESHOLD
+    return result
+
+
+def overall(judged: Sequence[Judged]) -> dict[str, float | None]:
+    """Precision and the Brier score are for equal classes, which the web is far from."""
+    talk, other = ([one for one in judged if one.conversation == kind] for kind in (True, False))
+    recall, false_alarms = (
+        float(np.mean([one.passes_screen and one.score >= THRESHOLD for one in part])) for part in (talk, other)
+    )
+    errors = [np.mean([(one.score - one.conversation) ** 2 for one in part]) for part in (talk, other)]
+    return {
+        "recall": recall,
+        "false_alarms": false_alarms,
+        "precision": recall / (recall + false_alarms) if recall + false_alarms else None,
+        "brier": float(np.mean(errors)),
+    }
+
+
+def calibrated(judged: Sequence[Judged], slope: float, intercept: float) -> list[Judged]:
+    return [one._replace(score=float(expit(slope * logit(one.score) + intercept))) for one in judged]
+
+
+def cautions(uncalibrated: Sequence[Judged]) -> list[str]:
+    """A few steps of training leave all scores near 0.5, where the held-out counts can be right by a hair."""
+    talk, other = (np.mean([one.score for one in uncalibrated if one.conversation == kind]) for kind in (True, False))
+    if talk - other >= MIN_SEPARATION:
+        return []
+    return [
+        f"The classifier has learnt little: before calibration, held-out conversations score {talk:.2f} on average and "
+        f"other documents {other:.2f}. Do not rely on its counts. Train it with more documents or more --epochs."
+    ]

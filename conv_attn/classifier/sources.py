@@ -1,0 +1,77 @@
+"""All that a classifier learns from, by role: the user's corpora, and pages that a person labelled in an audit."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+from conv_attn.classifier.scoring import CONVERSATION_WORDS
+from conv_attn.classifier.splits import Role
+from conv_attn.corpus.documents import Document
+from conv_attn.corpus.sources import Corpus
+from conv_attn.errors import UserError
+from conv_attn.hashing import digest
+from conv_attn.prevalence.excerpts import LEFT_OUT, excerpt
+from conv_attn.prevalence.strata import host
+from conv_attn.settings import Domain, TrainSettings
+from conv_attn.store.audit import AuditFolder
+from conv_attn.store.crawl import find_pages
+
+ROLES: tuple[Role, ...] = ("positive", "negative", "look_alike")
+
+
+@dataclass(frozen=True)
+class RoleDocuments:
+    corpus: Corpus
+    audited: list[Document]
+
+    @property
+    def skipped(self) -> Counter[str]:
+        return self.corpus.skipped
+
+    def documents(self) -> Iterator[Document]:
+        yield from self.corpus.documents()
+        yield from self.audited
+
+
+class TrainingSources:
+    def __init__(self, settings: TrainSettings) -> None:
+        self.audited = {page["exact_key"]: page for run in settings.audit for page in _labelled_pages(run)}
+        # An audit's noes were drawn for their high scores, so they must not set the screen's threshold.
+        answers = {"positive": True, "look_alike": False}
+        self.by_role = {
+            role: RoleDocuments(
+                Corpus(
+                    Domain(
+                        sources=getattr(settings, role), text_column=settings.text_column, group_by=settings.group_by
+                    )
+                ),
+                [_document(page) for page in self.audited.values() if page["yes"] == answers.get(role)],
+            )
+            for role in ROLES
+        }
+
+    def identity(self) -> dict[str, Any]:
+        labels = digest(*sorted((key, page["yes"]) for key, page in self.audited.items()))
+        corpora = {str(role): documents.corpus.identity() for role, documents in self.by_role.items()}
+        return corpora | {"audit": {"pages": len(self.audited), "labels": labels}}
+
+
+def _labelled_pages(location: str) -> Iterator[dict[str, Any]]:
+    """A judge's labels are left out: the classifier would learn its errors, and it would then confirm them."""
+    run = AuditFolder(AuditFolder.open(location).root)
+    labels = {key: label.yes for key, label in run.person_labels().items() if label.yes is not None}
+    if not labels:
+        raise UserError(f"{location} holds no label made by a person. Hand in a sheet with `conv-attn audit --labels`.")
+    labelled = [row for sheet in run.sheets() for row in sheet if row["id"] in labels]
+    for page in find_pages(run, labelled, ["url", "exact_key", "text", "excerpt"]):
+        yield page | {"yes": labels[page["id"]]}
+
+
+def _document(page: dict[str, Any]) -> Document:
+    """A yes vouches for 300 words or half of the page, which are most likely the best windows. A host is a group."""
+    spans = page["excerpt"]
+    if page["yes"]:
+        needed = min(CONVERSATION_WORDS, sum(after - first for first, after in spans) // 2)
+        spans = [one for n, one in enumerate(spans) if not n or sum(b - a for a, b in spans[:n]) < needed]
+    return Document(page["id"], "audit", excerpt(page["text"], spans).replace(LEFT_OUT, ""), host(page["url"]))

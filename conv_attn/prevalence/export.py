@@ -1,0 +1,85 @@
+"""The conversations that a run found, as one Parquet file."""
+
+from collections import Counter
+from collections.abc import Iterator
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from conv_attn.errors import UserError
+from conv_attn.files import local_path
+from conv_attn.store import crawl, duplicates
+from conv_attn.store.audit import AuditFolder
+from conv_attn.store.folder import FOOTER_KEY, Folder
+from conv_attn.store.run import check_writable
+
+_FROM_PAGES = {
+    "id": pa.string(),
+    "url": pa.string(),
+    "shard": pa.string(),
+    "offset": pa.int64(),
+    "score": pa.float64(),
+    "inclusion": pa.float64(),
+    "words": pa.int32(),
+    "text": pa.large_string(),
+}
+_ADDED = {"duplicate": pa.bool_(), "label": pa.bool_(), "labelled_by": pa.string(), "verified": pa.bool_()}
+EXPORTED = pa.schema(_FROM_PAGES | _ADDED, {FOOTER_KEY: '"export"'})
+ROWS_A_GROUP = 1000
+
+
+def export(location: str, destination: str) -> tuple[Path, Counter[str]]:
+    """To a `.parquet` file, or into a folder. Returns the file, and how many pages were `exported` and `rejected`."""
+    run = AuditFolder(AuditFolder.open(location).root)
+    crawl.check_scanned(run)
+    path = local_path(destination)
+    path = path if path.suffix == ".parquet" else path / "conversations.parquet"
+    check_writable(str(path.parent), "DEST")
+    folder = Folder(str(path.parent))
+    if path.parent.is_relative_to(run.path("crawl")) or path.parent.is_relative_to(run.path("audit")):
+        raise UserError(f"{path} would lie among the run's own files. Choose another DEST.")
+    if path.exists() and not _is_export(folder, path.name):
+        raise UserError(f"{path} exists and is no earlier export. Choose another DEST.")
+
+    counts: Counter[str] = Counter()
+    rows = _rows(run, counts)
+    groups = iter(lambda: list(islice(rows, ROWS_A_GROUP)), [])
+    # The first group may be empty, and then still gives the file its columns.
+    folder.write_parts(path.name, (pa.Table.from_pylist(one, EXPORTED) for one in chain([next(groups, [])], groups)))
+    return path, counts
+
+
+def _is_export(folder: Folder, name: str) -> bool:
+    try:
+        return bool(folder.read_footer(name) == "export")
+    except UserError:
+        return False
+
+
+def _rows(run: AuditFolder, counts: Counter[str]) -> Iterator[dict[str, Any]]:
+    """The classifier's hits, corrected by a person's labels. A judge's labels are shown, and decide nothing."""
+    settings = run.stages()["scan"]["settings"]
+    person, judge = (
+        {key: label for key, label in labels.items() if label.yes is not None}
+        for labels in (run.person_labels(), run.judge_labels())
+    )
+    confirmed = pa.array([key for key, label in person.items() if label.yes], pa.string())
+    for shard in crawl.shard_counts(run):
+        pages = run.read_table(crawl.unit_name(shard["shard"]), list(_FROM_PAGES))
+        found = pages.filter((pc.field("score") >= settings["threshold"]) | pc.field("id").isin(confirmed))
+        copies = None if settings["dedup"] == "off" else set(duplicates.duplicate_ids(run, shard["shard"]))
+        for page in found.to_pylist():
+            label, verified = person.get(page["id"]) or judge.get(page["id"]), page["id"] in person
+            if verified and not person[page["id"]].yes:
+                counts["rejected"] += 1
+                continue
+            counts["exported"] += 1
+            yield page | {
+                "duplicate": None if copies is None else page["id"] in copies,
+                "label": label and label.yes,
+                "labelled_by": label and label.by,
+                "verified": verified,
+            }

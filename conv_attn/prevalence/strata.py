@@ -1,0 +1,72 @@
+"""The audit's strata, and the sums over a shard's pages from which every estimate is made."""
+
+from collections import Counter
+from typing import Any
+from urllib.parse import urlsplit
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+SCREENED_OUT = "screened out"
+_FLOORS = {"passed": (0.9, 0.5, 0.1, 0.02, 0), SCREENED_OUT: (0.5, 0)}
+STRATA = tuple(
+    f"{screen}, score {floor:g} to {ceiling:g}"
+    for screen, floors in _FLOORS.items()
+    for floor, ceiling in zip(floors, (1, *floors), strict=False)
+)
+TALLIED = ["url", "words", "inclusion", "score", "stratum", "in_training"]
+
+
+def is_screened_out(stratum: str) -> bool:
+    return stratum.startswith(SCREENED_OUT)
+
+
+def stratum_numbers(passed: NDArray[np.bool_], scores: NDArray[np.float64]) -> NDArray[np.intp]:
+    """Places in STRATA."""
+    high, low = ((scores[:, None] < np.array(floors)).sum(1) for floors in _FLOORS.values())
+    return np.where(passed, high, len(_FLOORS["passed"]) + low)
+
+
+def host(url: str) -> str:
+    try:
+        return (urlsplit(url).hostname or "unknown").removeprefix("www.")
+    except ValueError:
+        return "unknown"
+
+
+def tally(pages: pa.Table, threshold: float) -> dict[str, Any]:
+    """Of the columns TALLIED. `certain` pages all went to BERT, and `drawn` ones as part of the random share."""
+    scored = pages.select(TALLIED).filter(pc.is_valid(pages["score"]))
+    words, inclusion, score = (scored[name].to_numpy().astype(float) for name in ("words", "inclusion", "score"))
+    hit, stratum = score >= threshold, scored["stratum"].to_numpy()
+    counts: dict[str, Any] = {"pages": len(pages), "words": pc.sum(pages["words"], min_count=0).as_py()}
+    for name, among in (("certain", inclusion == 1), ("drawn", inclusion < 1)):
+        counts[name], counts[f"{name}_hits"] = int(among.sum()), int((among & hit).sum())
+        counts[f"{name}_words"], counts[f"{name}_squares"] = (int((words[among & hit] ** n).sum()) for n in (1, 2))
+    sums = {
+        "scored": np.ones_like(score),
+        "pages": 1 / inclusion,
+        "hits": hit / inclusion,
+        "words": words / inclusion,
+        "scores": score / inclusion,
+    }
+    counts["strata"] = {
+        name: {key: float(column[stratum == name].sum()) for key, column in sums.items()}
+        for name in STRATA
+        if (stratum == name).any()
+    }
+    hosts: dict[str, float] = Counter()  # type: ignore[assignment]
+    for url, weight in zip(scored["url"].filter(hit).to_pylist(), 1 / inclusion[hit], strict=True):
+        hosts[host(url)] += float(weight)
+    return counts | {"hosts": dict(hosts), "in_training": pc.sum(pages["in_training"], min_count=0).as_py()}
+
+
+def total_strata(shards: list[dict[str, Any]]) -> dict[str, Counter[str]]:
+    """The strata that have pages. `scored` counts their members; the other sums are weighted back to the crawl."""
+    totals: dict[str, Counter[str]] = {name: Counter() for name in STRATA}
+    for shard in shards:
+        for name, sums in shard["strata"].items():
+            totals[name].update(sums)
+    return {name: sums for name, sums in totals.items() if sums}

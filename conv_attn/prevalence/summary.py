@@ -1,0 +1,107 @@
+"""Derives `crawl/prevalence.json` from the shards' tallies, the duplicates and the labels. See docs/run-folder.md."""
+
+from collections import Counter
+from collections.abc import Collection
+from typing import Any
+
+from conv_attn.prevalence.audit_summary import Labelling
+from conv_attn.prevalence.audited import Population
+from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.strata import host, total_strata
+from conv_attn.store import crawl, duplicates
+from conv_attn.store.audit import AuditFolder
+from conv_attn.store.run import RunFolder
+
+TOP_HOSTS = 20
+LIMITS = ("value", "ci_low", "ci_high", "ci_high_no_assumption")
+OUTGROWN = "The scan has grown since its audit, which is withdrawn. Run `audit` again: its labels are kept."
+
+
+def write_prevalence(run: RunFolder, shards: list[dict[str, Any]]) -> None:
+    """`shards` are the run's `shard_counts`. The ledger must be up to date."""
+    settings, ledger, audit = run.stages()["scan"]["settings"], run.read_json(crawl.LEDGER), AuditFolder(run.root)
+    labelling = _labelling(audit, shards)
+    result = _estimates(shards, settings, labelling, ())
+    if labelling:
+        result["audited"] |= labelling.details(_population(shards, settings, ()), settings["threshold"])
+
+    result["deduplicated"] = None
+    if settings["dedup"] != "off":
+        hit_shards = {page.shard for page in labelling.sample} if labelling else set()
+        copies = {page_id for shard in hit_shards for page_id in duplicates.duplicate_ids(run, shard)}
+        within = {"method": settings["dedup"], "within_shards": len(shards), "duplicates": ledger["duplicates"]}
+        result["deduplicated"] = within | _estimates(duplicates.survivors(run, shards), settings, labelling, copies)
+
+    cautions = result["counted"]["warnings"]
+    if failed := len(ledger["shards"]["failed"]):
+        cautions.insert(0, f"The estimate leaves out {failed} of the shards, which could not be read.")
+    if seen := sum(shard["in_training"] for shard in shards):
+        cautions.append(
+            f"The classifier was trained on {seen:,} of these pages, which flatters the count. They stay in the "
+            "population, but not in the audit's precision and recall."
+        )
+    if not labelling and audit.has_labels():
+        cautions.append(OUTGROWN)
+    run.write_json(
+        crawl.PREVALENCE, result | {"strata": _strata(shards, labelling), "hosts": _hosts(shards, labelling)}
+    )
+
+
+def _labelling(audit: AuditFolder, shards: list[dict[str, Any]]) -> Labelling | None:
+    if not (audit.has_labels() and audit.drawn_size(shards)):
+        return None
+    return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels())
+
+
+def _population(shards: list[dict[str, Any]], settings: dict[str, Any], copies: Collection[str]) -> Population:
+    pages, words = ({one["shard"]: one[size] for one in shards if one["pages"]} for size in ("pages", "words"))
+    all_read = all(shard["certain"] == shard["pages"] for shard in shards)
+    return Population(pages, words, 0 if all_read else 1 / settings["random_share"], copies)
+
+
+def _estimates(
+    shards: list[dict[str, Any]], settings: dict[str, Any], labelling: Labelling | None, copies: Collection[str]
+) -> dict[str, Any]:
+    counted = counted_estimate(shards, settings["random_share"])
+    audited = labelling.estimate(_population(shards, settings, copies)) if labelling else None
+    for one in filter(None, (counted, audited)):
+        one["pretraining"] = one["words"] and {
+            "web_share": settings["web_share"],
+            "pages": _scaled(one, settings["web_share"]),
+            "words": _scaled(one["words"], settings["web_share"]),
+        }
+    return {"counted": counted, "audited": audited}
+
+
+def _scaled(estimate: dict[str, Any], factor: float) -> dict[str, float | None]:
+    """The paper's section 5.2: the share of a pretraining mix whose other parts hold no conversation."""
+    return {name: estimate[name] and estimate[name] * factor for name in LIMITS}
+
+
+def _strata(shards: list[dict[str, Any]], labelling: Labelling | None) -> list[dict[str, Any]]:
+    weighted = labelling.chosen.weighted() if labelling else []
+    rows = []
+    for name, sums in total_strata(shards).items():
+        labels = [(bool(label.yes), weight) for page, label, weight in weighted if page.stratum == name]
+        rows.append(
+            {"stratum": name, "scored": int(sums["scored"]), "pages": sums["pages"], "counted": sums["hits"]}
+            | {"labels": len(labels), "yes": sum(yes for yes, _ in labels)}
+            | {"audited": sum(yes * weight for yes, weight in labels) if labels else None}
+        )
+    return rows
+
+
+def _hosts(shards: list[dict[str, Any]], labelling: Labelling | None) -> list[dict[str, Any]]:
+    """Those with the most hits. A host full of false alarms shows here first."""
+    counted: Counter[str] = Counter()
+    for shard in shards:
+        counted.update(shard["hosts"])
+    labels = Counter(
+        (host(page.url), label.yes) for page, label, _ in (labelling.chosen.weighted() if labelling else [])
+    )
+    top = sorted(counted, key=lambda name: (-counted[name], name))[:TOP_HOSTS]
+    return [
+        {"host": name, "counted": counted[name], "share_of_hits": counted[name] / counted.total()}
+        | {"labels": labels[name, True] + labels[name, False], "yes": labels[name, True]}
+        for name in top
+    ]

@@ -1,0 +1,117 @@
+"""The estimates of prevalence as tables of text. Wherever a label shows, so does who made it."""
+
+import math
+from collections.abc import Iterator
+from typing import Any
+
+from conv_attn.report.tables import Table, some
+
+Estimate = dict[str, Any]
+
+
+def headline(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Iterator[Table]:
+    yield _estimates(prevalence, ledger)
+    if paper_style := prevalence["counted"].get("paper_style"):
+        yield paper_table(paper_style)
+    audited = prevalence.get("audited") or {}
+    if audited.get("agreement"):
+        yield _agreement(audited)
+    if audited.get("kinds"):
+        yield _kinds(audited)
+
+
+def labellers(audited: Estimate) -> str:
+    return f"by {some(audited['labelled_by'])}{'' if audited['verified'] else ', not verified'}"
+
+
+def percent(share: float | None) -> str:
+    """Three significant digits."""
+    if not share:
+        return "n/a" if share is None else "0%"
+    return f"{share:.{max(0, -math.floor(math.log10(share)))}%}"
+
+
+def paper_table(figure: Estimate) -> Table:
+    error = f"±{100 * figure['error']:.4f}%"
+    rows = [
+        ["Written/Documents", f"{1 - figure['value']:.4%}", error],
+        ["Human Conversations", percent(figure["value"]), error],
+    ]
+    note = (
+        "The count over all pages, with a Wald interval as in the paper. That interval is too narrow: do not quote it."
+    )
+    return Table("In the style of the paper's Table 1", ["Type", "Percentage", "Err."], rows, [note])
+
+
+def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
+    counted, audited, deduplicated = (prevalence.get(key) for key in ("counted", "audited", "deduplicated"))
+    assert counted
+    named = {"Audited": audited, "Counted": counted}
+    if deduplicated:
+        named |= {f"{name}, deduplicated": deduplicated[name.lower()] for name in named}
+    rows = [
+        [name + " (not verified)" * (one.get("verified") is False), *_cells(one), percent(one["ci_high_no_assumption"])]
+        + (_cells(one["words"]) if one.get("words") else ["", ""])
+        for name, one in named.items()
+        if one and one["pages"]
+    ]
+    notes = [
+        f"Counted: BERT read {ledger['scored']:,} of {ledger['pages']:,} pages and called {counted['hits']:,} "
+        "conversation. That includes its false alarms, which can outnumber the real conversations."
+        + " `conv-attn audit` corrects for them."
+        * (not audited)
+    ]
+    if audited:
+        notes.append(f"Audited: {audited['hits']:,} of {audited['labels']:,} labels are yes, {labellers(audited)}.")
+        if quality := audited["classifier"]:
+            figures = ", ".join(f"{name.replace('_', ' ')} {percent(value)}" for name, value in quality.items())
+            notes.append(f"By those labels, the classifier has on this crawl: {figures}.")
+    if deduplicated:
+        notes.append(
+            f"Deduplicated: without {deduplicated['duplicates']:,} {deduplicated['method']} duplicates, found within "
+            f"{deduplicated['within_shards']:,} shards. More shards would reveal more."
+        )
+    notes += dict.fromkeys(one["assumption"] for one in named.values() if one and one["assumption"])
+    if projection := (audited or counted).get("pretraining"):
+        value, limits = _cells(projection["words"])
+        notes.append(
+            "Words are all those of a page that counts, menus included, and their interval is approximate. By the "
+            f"{'audited' if audited else 'counted'} words, a pretraining mix that is {projection['web_share']:.0%} web "
+            f"holds {value} conversation ({limits})."
+        )
+    if cut := ledger["shards"]["with_incomplete_record"]:
+        notes.append(f"Shards whose last record is incomplete, and is dropped: {some(cut)}.")
+    notes += dict.fromkeys(counted["warnings"] + (audited["warnings"] if audited else []))
+    header = ["Conversation", "Pages", "95% interval", "No assumption: at most", "Words", "95% interval"]
+    return Table("Prevalence", header, rows, notes)
+
+
+def _cells(estimate: Estimate) -> list[str]:
+    return [percent(estimate["value"]), f"{percent(estimate['ci_low'])} to {percent(estimate['ci_high'])}"]
+
+
+def _agreement(audited: Estimate) -> Table:
+    counts, judge = audited["agreement"], audited["judge"]
+    rows = [
+        [answer.title(), *(f"{counts[f'{answer}_{outcome}']:,}" for outcome in ("confirmed", "overturned"))]
+        for answer in ("yes", "no")
+    ]
+    value, limits = _cells(judge)
+    notes = [
+        f"They agree on {counts['share']:.1%} of the {counts['pages']:,} pages that both labelled.",
+        f"The labels {labellers(judge)}, alone give {value} ({limits}).",
+    ]
+    return Table("The judge beside the sheet", ["The judge said", "Confirmed", "Overturned"], rows, notes)
+
+
+def _kinds(audited: Estimate) -> Table:
+    kinds = audited["kinds"]
+    part = kinds["authentic_share_of_dialogue"]
+    verdict = "holds" if part["ci_high"] < 0.5 else "does not hold" if part["ci_low"] > 0.5 else "is undecided"
+    value, limits = _cells(part)
+    notes = [
+        f"Of pages with dialogue, {value} are authentic ({limits}). The paper's remark that most are not {verdict}.",
+        f"Labels: {labellers(audited)}. {kinds['noes_without_kind']:,} noes have no kind, and count as none.",
+    ]
+    rows = [[kind.title(), *_cells(share)] for kind, share in kinds["shares"].items()]
+    return Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)

@@ -1,0 +1,62 @@
+"""keys -> Ray Data shuffle by key -> duplicates -> Ray Data shuffle by shard -> one side table a shard
+
+Only the numbers of finished partitions and batches come back to the driver.
+"""
+
+import logging
+from collections.abc import Callable
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from conv_attn.store.duplicates import Plan
+from pipelines.progress import progress
+
+log = logging.getLogger(__name__)
+
+Read = Callable[[int, list[int]], pa.Table]
+Commit = Callable[[int, pa.Table], None]
+
+
+def deduplicate(plan: Plan) -> None:
+    """Does what is left of the plan."""
+    if batches := plan.pending_batches():
+        log.info("dedup: looking for %s duplicates in %d shards.", plan.method, len(plan.shards))
+        if partitions := plan.pending_partitions():
+            _shuffle("dedup, partitions of keys", plan.batches, plan.read_keys, partitions, plan.commit_partition)
+        _shuffle("dedup, batches of shards", plan.partitions, plan.read_copies, batches, plan.commit_batch)
+    plan.delete_partitions()
+
+
+def _shuffle(label: str, parts: int, read: Read, groups: list[int], commit: Commit) -> None:
+    """Reads each part's rows of the groups, and commits each group with all of its rows."""
+    import ray.data
+
+    # Ray's annotations allow a function no further arguments.
+    read_part: Any = _read_part
+    commit_group: Any = _commit_group
+    finished = (
+        ray.data.range(parts, override_num_blocks=parts)
+        .map_batches(read_part, batch_size=1, fn_args=(read, groups))
+        .groupby("group", num_partitions=len(groups))
+        .map_groups(commit_group, batch_format="pyarrow", fn_args=(commit,))
+    )
+    with progress(label, len(groups)) as advance:
+        for _ in finished.iter_rows():
+            advance(1)
+
+
+def _read_part(batch: dict[str, Any], read: Read, groups: list[int]) -> pa.Table:
+    part = int(batch["id"][0])
+    rows = read(part, groups)
+    if part:
+        return rows
+    # A group without rows must commit too, so the first part gives each one a row of nulls.
+    return pa.concat_tables([rows, pa.Table.from_pylist([{"group": group} for group in groups], rows.schema)])
+
+
+def _commit_group(rows: pa.Table, commit: Commit) -> dict[str, list[int]]:
+    group = rows["group"][0].as_py()
+    commit(group, rows.filter(pc.is_valid(rows["row"])))
+    return {"group": [group]}
