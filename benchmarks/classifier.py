@@ -27,7 +27,7 @@ def train(out: Path, name: str, windows: int, hold_out: tuple[str, ...]) -> None
     sources = write_training_sources(out / "sources")
     options = [f"--{role.replace('_', '-')}={path}" for role, paths in sources.items() for path in paths]
     options += [f"--hold-out={corpus}" for corpus in hold_out]
-    options += ["--group-by=recording", "--window-words=125", "--learning-rate=1e-4", "--test-documents=15"]
+    options += ["--group-by=recording", "--window-words=125", "--learning-rate=1e-4", "--test-documents=12"]
     conv_attn("train", *options, "--base-model", MINILM, "--windows", windows, "--out", out / name)
     for role, corpora in json.loads((out / name / "classifier.json").read_text())["held_out"].items():
         for corpus in set(corpora) & set(hold_out):

@@ -201,4 +201,4 @@ def test_mixed_precision_learns_and_the_card_lists_every_source(train, monkeypat
         role: set(SIZES[role]) for role in SIZES
     }
     assert card["overall"]["brier"] < 0.15
-    assert "| look-alike: plays (not trained on) | 4 |" in (tmp_path / "out/README.md").read_text()
+    assert "| look-alike: plays (not trained on) | 20 |" in (tmp_path / "out/README.md").read_text()

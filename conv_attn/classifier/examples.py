@@ -28,6 +28,8 @@ RENDERINGS = 3
 """How often a corpus's words may be used, each time on another page."""
 LOOK_ALIKE_SHARE = 0.4
 HELD_OUT_WORDS = 3_000
+UNSEEN_FACTOR = 5
+"""A corpus that was left out is the more telling test, and gives so many times `test_documents`."""
 BATCH = 1_000
 
 
@@ -40,7 +42,8 @@ def make_examples(
     for one in drawn:
         if one.part != "training":
             seen[one.part, one.role, one.source] += 1
-            judged = seen[one.part, one.role, one.source] <= settings.test_documents
+            most = settings.test_documents * (UNSEEN_FACTOR if one.source in settings.hold_out else 1)
+            judged = seen[one.part, one.role, one.source] <= most
             # The screen's threshold is a far quantile of web pages, and needs more of them than BERT has time for.
             sets_threshold = (one.part, one.role) == ("calibration", "negative")
             (for_bert if judged else for_screen)[one.key] += judged or sets_threshold
