@@ -24,10 +24,10 @@ from benchmarks.segmentation import print_table
 from conv_attn.crawl.extract import html_text
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.hashing import rank
+from conv_attn.prevalence.excerpts import EXCERPT_WORDS
 from conv_attn.prevalence.judge import Verdict, find_judge, open_judge
 
 LEAST_WORDS = 300
-EXCERPT_WORDS = 1000
 TRANSCRIPTS, WEB, LOOK_ALIKES = "Transcript pages", "Web documents", "Look-alikes"
 
 

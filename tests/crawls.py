@@ -48,7 +48,7 @@ def write_classifier(folder, **changes):
 
 def scan_here(stage):
     """In place of `ScanStage._stream`."""
-    bert = SimpleNamespace(probabilities=lambda texts: np.array([SCORES[text.split()[0]] for text in texts]))
+    bert = SimpleNamespace(probabilities=lambda texts: np.array([SCORES.get(text.split()[0], 0) for text in texts]))
     for shard in stage.unread:
         screened, counts = screen_shard(shard, stage.classifier.screen(), stage.settings)
         pages, hits = score_shard(screened, bert, stage.settings)

@@ -85,6 +85,7 @@ def test_the_wheel_runs_the_demo_from_any_folder_and_contacts_nothing(decoder, c
         "train.epochs=1",
         "train.samples=8",
         "scan.replicas=1",
+        "scan.dedup=off",
         f"attention.model={decoder}",
         "attention.replicas=1",
     ]

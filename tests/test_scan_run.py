@@ -10,6 +10,7 @@ from conv_attn.crawl.shards import list_shards
 from conv_attn.settings import ScanSettings
 from conv_attn.store.classifier import ClassifierFolder
 from jobs.sample.crawl import SITE, build_shards, compress, warc_record
+from tests.crawls import shuffle_here, write_classifier
 from tests.helpers import SAMPLE, read_json, read_jsonl, run_on, stamps
 
 PAGES = read_jsonl(SAMPLE / "pages.jsonl")
@@ -73,8 +74,9 @@ def test_the_report_has_the_table_and_inherits_the_classifiers_notice(finished):
     assert "learnt little" not in page
 
 
-def test_a_rerun_adds_a_replaced_shard_and_further_shards(cli, finished, crawl, classifier, tmp_path):
+def test_a_rerun_adds_a_replaced_shard_and_further_shards(cli, finished, crawl, classifier, tmp_path, monkeypatch):
     """With one replica, where `finished` had two."""
+    monkeypatch.setattr("pipelines.dedup._shuffle", shuffle_here)
     copy, run = shutil.copytree(crawl, tmp_path / "crawl"), tmp_path / "run"
     damaged, *whole = (shard.name for shard in list_shards([str(copy)], seed=0)[:4])
     (copy / damaged).write_bytes((crawl / damaged).read_bytes()[:-4])
@@ -121,13 +123,9 @@ def test_screened_out_pages_reach_bert_at_their_stated_rate(tmp_path, options, s
     assert 1 - pages["text"].null_count / 2000 == pytest.approx(share, abs=0.03)
 
 
-def test_the_real_crawl_adds_up(cli, cluster, classifier, data, tmp_path):
-    assert (
-        cli(
-            "scan", data / "crawl", "--classifier", classifier, "--language", "de", "--replicas", 1, "--out", tmp_path
-        ).code
-        == 0
-    )
+def test_the_real_crawl_adds_up(cli, known_scores, data, tmp_path):
+    classifier = write_classifier(tmp_path / "classifier")
+    assert cli("scan", data / "crawl", "--classifier", classifier, "--language", "de", "--out", tmp_path).code == 0
     ledger, _ = summaries(tmp_path)
     assert ledger["records"] == 753 == ledger["pages"] + sum(ledger["dropped"].values())
     assert 0 < ledger["pages"] == len(pages_of(tmp_path))
