@@ -22,11 +22,14 @@ from conv_attn.prevalence.cells import Label, Labels, Sampled, make_cells, sheet
 from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.sampling import lowest, permanent_numbers, stratum_sizes
 from conv_attn.prevalence.strata import STRATA, stratum_numbers
+from conv_attn.prevalence.summary import LIMITS
 from conv_attn.settings import ScanSettings
 
 SCREEN_PASS, SHARE = 0.02, ScanSettings.random_share
 SIZE, NOES = 500, 200
 JUDGE_FALSE_YES, JUDGE_MISS = 0.01, 0.05
+PAGE_WORDS, TALK_WORDS, LENGTH_SPREAD = 800, 6500, 0.6
+"""Means, and the standard deviation of a length's logarithm."""
 
 
 @dataclass(frozen=True)
@@ -77,32 +80,33 @@ class Crawl:
         self.score = np.where(self.hit, 1 - 0.5 * chance.random(len(kind)) ** np.where(self.yes, 5, 1), low)
         self.stratum = stratum_numbers(self.passed, self.score)
         self.number = permanent_numbers(np.arange(len(kind), dtype=np.uint64), int(chance.integers(2**63)))
+        lengths = chance.lognormal(-(LENGTH_SPREAD**2) / 2, LENGTH_SPREAD, len(kind))
+        self.words = np.ceil(np.where(self.yes, TALK_WORDS, PAGE_WORDS) * lengths).astype(int)
 
     def counted(self) -> dict[str, Any]:
-        def by_shard(chosen: NDArray[np.bool_]) -> list[int]:
-            return np.bincount(self.shard[chosen], minlength=len(self.pages)).tolist()
+        def by_shard(chosen: NDArray[np.bool_], power: int = 0) -> list[float]:
+            return np.bincount(self.shard[chosen], self.words[chosen] ** power, len(self.pages)).tolist()
 
-        # Every page has one word.
-        sums = {"pages": self.pages.tolist(), "words": self.pages.tolist(), "certain": by_shard(self.passed)}
+        sums = {"pages": self.pages.tolist(), "words": (PAGE_WORDS * self.pages).tolist()}
+        sums["certain"] = by_shard(self.passed)
         for name, among in (("certain", self.passed), ("drawn", ~self.passed)):
-            sums |= dict.fromkeys((f"{name}_hits", f"{name}_words", f"{name}_squares"), by_shard(among & self.hit))
+            for power, amount in enumerate(("hits", "words", "squares")):
+                sums[f"{name}_{amount}"] = by_shard(among & self.hit, power)
         return counted_estimate([dict(zip(sums, one, strict=True)) for one in zip(*sums.values(), strict=True)], SHARE)
 
     def draw(self, size: int, shards: int | None = None) -> tuple[list[Sampled], dict[str, Counter[str]]]:
         rows = np.flatnonzero(self.shard < (shards or len(self.pages)))
         weights = np.where(self.passed, 1, 1 / SHARE)[rows]
-        columns = {"scored": None, "pages": weights, "words": weights, "scores": weights * self.score[rows]}
+        columns = {"scored": None, "pages": weights}
+        columns |= {"words": weights * self.words[rows], "scores": weights * self.score[rows]}
         sums = {key: np.bincount(self.stratum[rows], column, len(STRATA)) for key, column in columns.items()}
         strata = {name: Counter({key: one[n] for key, one in sums.items()}) for n, name in enumerate(STRATA)}
         strata = {name: one for name, one in strata.items() if one["scored"]}
         table = {"row": rows, "stratum": pa.array(STRATA).take(self.stratum[rows]), "number": self.number[rows]}
         drawn = lowest([pa.table(table)], stratum_sizes(strata, size))["row"].to_numpy()
-        fields = zip(
-            *(one.tolist() for one in (drawn, self.stratum[drawn], self.shard[drawn], self.score[drawn])), strict=True
-        )
-        return [
-            Sampled(str(row), STRATA[stratum], str(shard), 1, score) for row, stratum, shard, score in fields
-        ], strata
+        fields = (one[drawn].tolist() for one in (self.stratum, self.shard, self.words, self.score))
+        pages = zip(drawn.tolist(), *fields, strict=True)
+        return [Sampled(str(row), STRATA[stratum], str(shard), *rest) for row, stratum, shard, *rest in pages], strata
 
     def judge(self, sample: list[Sampled]) -> Labels:
         truth = self.yes[[int(page.id) for page in sample]]
@@ -117,7 +121,7 @@ class Crawl:
 
     def estimates(self) -> Iterator[tuple[str, dict[str, Any]]]:
         pages = {str(number): size for number, size in enumerate(self.pages.tolist())}
-        population = Population(pages, pages, 1 / SHARE)
+        population = Population(pages, {shard: PAGE_WORDS * size for shard, size in pages.items()}, 1 / SHARE)
         sample, strata = self.draw(SIZE)
         judged = Labelling(sample, strata, self.judge(sample), {})
         first = self.fill(Labelling(*self.draw(SIZE // 2, len(pages) // 2), {}, {}))
@@ -128,7 +132,7 @@ class Crawl:
             "extended": self.fill(Labelling(sample, strata, {}, first.person), part=0.6),
         }
         yield "counted", self.counted()
-        yield from ((name, audit.chosen.share(population)) for name, audit in audits.items())
+        yield from ((name, audit.estimate(population)) for name, audit in audits.items())
 
 
 def simulate(rate: float, classifier: Classifier, layout: Layout, runs: int, seed: int) -> dict[str, dict[str, float]]:
@@ -136,13 +140,15 @@ def simulate(rate: float, classifier: Classifier, layout: Layout, runs: int, see
     chance, results = np.random.default_rng(seed), defaultdict(list)
     for _ in range(runs):
         for name, estimate in Crawl(rate, classifier, layout, chance).estimates():
-            results[name].append([estimate[key] for key in ("value", "ci_low", "ci_high", "ci_high_no_assumption")])
+            words = [estimate["words"][key] * PAGE_WORDS / TALK_WORDS for key in ("ci_low", "ci_high")]
+            results[name].append([*(estimate[key] for key in LIMITS), *words])
     summary = {}
     for name, rows in results.items():
-        value, low, high, highest = np.array(rows, float).T / rate
+        value, low, high, highest, words_low, words_high = np.array(rows, float).T / rate
         summary[name] = {
             "covers": np.mean((low <= 1) & (high >= 1)),
             "covers_no_assumption": np.mean((low <= 1) & (highest >= 1)),
+            "covers_words": np.mean((words_low <= 1) & (words_high >= 1)),
             "value": value.mean(),
             "upper": np.median(high),
         }
@@ -155,12 +161,12 @@ def main() -> None:
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     cases = [*product(("good", "poor"), LAYOUTS, (1e-3, 1e-4, 1e-5)), ("screen loses half", "40 even", 1e-4)]
-    print("classifier | shards | rate | method | covers | without the assumption | value / truth | ci_high / truth")
+    print("classifier | shards | rate | method | covers | with no assumption | words | value / truth | ci_high / truth")
+    figures = "{covers:.1%} | {covers_no_assumption:.1%} | {covers_words:.1%} | {value:.2f} | {upper:.1f}"
     for number, (classifier, layout, rate) in enumerate(cases):
         seed = arguments.seed * len(cases) + number
         for name, one in simulate(rate, CLASSIFIERS[classifier], LAYOUTS[layout], arguments.runs, seed).items():
-            figures = "{covers:.1%} | {covers_no_assumption:.1%} | {value:.2f} | {upper:.1f}".format(**one)
-            print(f"{classifier} | {layout} | {rate:g} | {name} | {figures}", flush=True)
+            print(f"{classifier} | {layout} | {rate:g} | {name} | {figures.format(**one)}", flush=True)
 
 
 if __name__ == "__main__":

@@ -22,6 +22,7 @@ from benchmarks.commands import conv_attn
 from benchmarks.real_corpora import UNSEEN_WEB, read
 from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.prevalence.strata import host
+from conv_attn.prevalence.summary import LIMITS
 from jobs.sample.crawl import compress, http_response
 
 SHARDS, SCORED_SHARDS, AUDIT_SIZE = 30, 4, 150
@@ -113,10 +114,13 @@ def main() -> None:
     audit(out / "screened", out)
     show_estimates(out / "screened", pages)
 
-    conv_attn(*scan, "--score-all", "--shards", SCORED_SHARDS, "--dedup", "off", "--out", out / "scored")
-    part = {page["id"]: page for page in pages_of(out / "scored")}
-    screened = sum(1 / page["inclusion"] for page in pages if page["id"] in part and is_hit(page))
-    print(f"{len(part)} pages: screened count {screened:g}, --score-all {sum(map(is_hit, part.values()))}")
+    for name, option in (("default", "--random-share=0.01"), ("half", "--random-share=0.5"), ("all", "--score-all")):
+        conv_attn(*scan, option, "--shards", SCORED_SHARDS, "--dedup", "off", "--out", out / f"part-{name}")
+        part = pages_of(out / f"part-{name}")
+        counted = json.loads((out / f"part-{name}/crawl/prevalence.json").read_text())["counted"]
+        limits = ", ".join(f"{key} {counted[key] * len(part):.1f}" for key in LIMITS)
+        transcripts = sum(is_hit(page) and "transcript." in page["url"] for page in part)
+        print(f"{option} on {len(part)} pages, in hits: {limits}; {transcripts} are planted transcripts")
 
 
 if __name__ == "__main__":

@@ -228,7 +228,7 @@ class TrainSettings:
     out: str | None = None
     """The classifier's folder. Default: `classifier` in the run folder."""
     samples: int = 10_000
-    """The most documents to draw from the positives, from the negatives and from the look-alikes."""
+    """The most documents to draw from the positives, the negatives and the look-alikes, evenly by corpus."""
     windows: int | None = None
     """How many windows of each class BERT learns from. Default: one a document, and 2,000 or `samples` at least."""
     test_documents: int = 200

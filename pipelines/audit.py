@@ -51,15 +51,16 @@ class AuditStage:
         self.size = settings.size or drawn or AUDIT_SIZE
         if drawn and self.size < drawn and self.folder.has_labels():
             raise UserError(f"The audit has labels for a size of {drawn}. Give that or more, or leave --size out.")
-        if settings.sheet:
-            auditing.check_sheet_is_free(local_path(settings.sheet))
+        self.sheet = local_path(settings.sheet) if settings.sheet else None
+        if self.sheet and not auditing.sheet_is_free(self.folder, self.sheet):
+            self.sheet = None
         self.labels = {}
         if settings.labels:
             self.labels = auditing.read_labels(self.folder, local_path(settings.labels), settings.labeller)
 
         self.spec = find_judge(settings.judge, settings.judge_model) if settings.judge else None
         inputs = {"judge": self.spec.identity} if self.spec else earlier["inputs"]
-        if earlier["inputs"] and inputs != earlier["inputs"] and self.folder.verdicts() and self.folder.sheets():
+        if inputs != earlier["inputs"] and self.folder.has_sheet_from_judge():
             raise UserError(
                 f"A sheet has been drawn from the answers of the judge {earlier['settings']['judge']}. Another judge, "
                 "or revision, would bias its labels. Use that one, or audit a copy of the run without its audit folder."
@@ -90,24 +91,32 @@ class AuditStage:
             self.folder.add_person_labels(self.labels)
         if self.spec:
             self._judge(self.spec)
-        if self.settings.sheet:
-            auditing.write_sheet(self.folder, self.shards, local_path(self.settings.sheet), self.settings)
+        if self.sheet:
+            auditing.write_sheet(self.folder, self.shards, self.sheet, self.settings)
         write_prevalence(self.folder, self.shards)
         self.folder.finish("audit")
 
     def _unjudged(self, spec: JudgeSpec) -> list[str]:
-        verdicts = self.folder.verdicts(spec.identity)
-        done = {key for key, verdict in verdicts.items() if verdict["asked_kind"] or not self.settings.kinds}
-        return [page.id for page in self.folder.sample() if page.id not in done]
+        """With the pages that got no answer, while answers may still change, and the noes that lack a kind."""
+        verdicts, fixed = self.folder.verdicts(spec.identity), self.folder.has_sheet_from_judge()
+
+        def is_done(verdict: dict[str, Any]) -> bool:
+            if verdict["label"] is None:
+                return fixed
+            return bool(verdict["label"] or verdict["kind"] or not self.settings.kinds)
+
+        return [page.id for page in self.folder.sample() if not (page.id in verdicts and is_done(verdicts[page.id]))]
 
     def _judge(self, spec: JudgeSpec) -> None:
         if not (left := self._unjudged(spec)):
             log.info("audit: %s has judged every page of the sample.", spec.name)
             return
         problems: Counter[str] = Counter()
+        earlier = self.folder.verdicts()
         with progress("audit, pages", len(left)) as advance:
             for unit, verdicts in self._verdicts(spec, left):
-                self.folder.add_verdicts([self._row(spec, *pair) for pair in zip(unit, verdicts, strict=True)])
+                rows = [_row(spec, *pair) for pair in zip(unit, verdicts, strict=True)]
+                self.folder.add_verdicts([_keep_answer(earlier.get(row["id"]), row) for row in rows])
                 problems.update(verdict.problem for verdict in verdicts if verdict.problem)
                 advance(len(unit))
         if problems:
@@ -131,7 +140,14 @@ class AuditStage:
         log.info("audit: judging %d pages with %s, in %s on %s.", len(ids), spec.name, engine, self.placement)
         return work_through(units, task, JudgeReplica, (spec, engine, self.placement, kinds), self.placement)
 
-    def _row(self, spec: JudgeSpec, page_id: str, verdict: Verdict) -> dict[str, Any]:
-        label = None if verdict.probability is None else verdict.probability >= 0.5
-        made = {"id": page_id, "label": label, "labelled_by": f"the model {spec.name}"}
-        return made | asdict(verdict) | {"asked_kind": self.settings.kinds}
+
+def _row(spec: JudgeSpec, page_id: str, verdict: Verdict) -> dict[str, Any]:
+    label = None if verdict.probability is None else verdict.probability >= 0.5
+    return {"id": page_id, "label": label, "labelled_by": f"the model {spec.name}"} | asdict(verdict)
+
+
+def _keep_answer(earlier: dict[str, Any] | None, row: dict[str, Any]) -> dict[str, Any]:
+    """A page that is asked about again, for its kind, keeps its yes or no."""
+    if not earlier or earlier["label"] is None:
+        return row
+    return earlier | ({"kind": row["kind"]} if row["label"] == earlier["label"] else {})

@@ -162,10 +162,27 @@ def test_any_top_of_a_sheet_is_a_sample_of_every_stratum():
 
 def test_kinds_give_the_authentic_share_of_dialogue():
     kinds = {f"h{number}": Label(False, ("scripted", "written")[number % 2]) for number in range(10, 100)}
-    result = audited(labels(sample(), first("h", 10)) | kinds)["kinds"]
+    person = labels(sample(), first("h", 10)) | kinds
+    others = {key: Label(False, "none") for key in first("l", 200) | first("o", 20)}
+    result = audited(person | others)["kinds"]
     assert [share["value"] * 1e6 for share in result["shares"].values()] == pytest.approx([50, 225, 225])
     assert result["authentic_share_of_dialogue"]["value"] == pytest.approx(0.1)
-    assert result["noes_without_kind"] == 220
+
+    unknown = audited(person)["kinds"]
+    assert (unknown["noes_without_kind"], unknown["authentic_share_of_dialogue"]["value"]) == (220, None)
+    assert unknown["shares"]["written"]["ci_high"] > 0.9
+    cells = make_cells(sample(), STRATA_SUMS, {})
+    assert (sheet_rows(cells, 10, person, 0), set(sheet_rows(cells, 10, person, 0, kinds=True))) == ([], set(others))
+
+
+def test_a_known_screened_out_conversation_withdraws_the_assumption_even_outside_the_sample():
+    person = labels(sample())
+    assert audited(person)["assumption"]
+    for page in ("o19", "gone"):
+        labelling = Labelling(sample(), STRATA_SUMS, {}, person | {page: Label(True)}, ["gone"])
+        del labelling.person["o10"]
+        result = labelling.estimate(POPULATION)
+        assert (result["hits"], result["assumption"], result["words"]["assumption"]) == (0, None, None)
 
 
 def test_pages_that_were_trained_on_count_in_the_estimate_but_not_for_the_classifier():

@@ -99,9 +99,11 @@ def test_a_larger_size_and_more_shards_keep_the_labels(cli, scan, tmp_path):
     assert len(last) < 50
     assert not set(last) & set(offered + more)
     label_sheet(cli, scan(out=tmp_path / "direct"), "4.csv", "--size", 50)
-    assert prevalence(run) == prevalence(tmp_path / "direct")
+    grown, direct = prevalence(run)["audited"], prevalence(tmp_path / "direct")["audited"]
+    assert "kept but not used" in grown["warnings"][-1]
+    assert grown | {"warnings": grown["warnings"][:-1]} == direct
     scan("--dedup", "exact")
-    assert prevalence(run)["audited"] == prevalence(tmp_path / "direct")["audited"]
+    assert prevalence(run)["audited"] == grown
 
 
 def test_gaps_are_found_in_a_sheet_that_was_sorted_and_thinned_out(cli, scan, tmp_path):
@@ -116,6 +118,40 @@ def test_gaps_are_found_in_a_sheet_that_was_sorted_and_thinned_out(cli, scan, tm
     rows[0]["label"] = str(not is_talk(rows[0]["text"]))
     assert "1 labels differ" in cli("audit", run, "--labels", save(sheet, rows)).err
     assert (prevalence(run)["audited"]["labels"], prevalence(run)["audited"]["gaps"]) == (40, 0)
+
+
+def test_a_label_that_is_handed_in_again_keeps_its_labeller_and_its_kind(cli, scan, tmp_path):
+    run, sheet = scan(), tmp_path / "sheet.csv"
+    cli("audit", run, "--sheet", sheet, "--kinds")
+    rows = [
+        row | {"label": str(is_talk(row["text"])), "kind": "scripted" * row["text"].startswith("play")}
+        for row in rows_of(sheet)
+    ]
+    assert "1 pages of the sample await" in cli("audit", run, "--labels", save(sheet, rows[:-1]), "--labeller", "A").out
+    cli("audit", run, "--labels", save(sheet, rows), "--labeller", "B")
+    audited = prevalence(run)["audited"]
+    assert audited["labelled_by"] == ["A", "B"]
+    assert audited["kinds"]["authentic_share_of_dialogue"]["value"] == pytest.approx(0.5)
+    cli("audit", run, "--labels", save(sheet, [{"id": row["id"], "label": row["label"]} for row in rows]))
+    assert prevalence(run)["audited"] == audited
+    content = sheet.read_bytes()
+    assert "has been handed in" in cli("audit", run, "--sheet", sheet).err
+    assert sheet.read_bytes() == content
+
+
+def test_a_judge_is_asked_again_where_it_gave_no_answer_and_never_takes_one_back(cli, scan):
+    run = scan()
+    with (
+        judge_server(lambda _: Raw(413)) as refusing,
+        judge_server(lambda text: 0.1 + 0.8 * is_talk(page_of(text))) as good,
+    ):
+        cli("audit", run, "--size", 30, "--judge", refusing.url)
+        assert prevalence(run)["audited"]["gaps"] == 30
+        cli("audit", run, "--judge", good.url)
+        answered = prevalence(run)["audited"]
+        assert (answered["gaps"], answered["labels"]) == (0, 30)
+        assert "too long" in cli("audit", run, "--judge", refusing.url, "--kinds").err
+        assert prevalence(run)["audited"] == answered
 
 
 def test_mistakes_lose_nothing(cli, scan, tmp_path):
@@ -175,7 +211,8 @@ def test_a_local_judge_that_never_answers_gives_no_value(cli, scan, no_ray, tmp_
     assert "no answer for some pages: 20 too long" in result.err
     assert [len(texts) for texts in no_ray] == [16, 4]
     audited = prevalence(run)["audited"]
-    assert (audited["value"], audited["ci_low"], audited["ci_high"], audited["gaps"]) == (None, 0, 1, 20)
+    assert (audited["value"], audited["ci_low"], audited["ci_high_no_assumption"]) == (None, 0, 1)
+    assert audited["gaps"] == 20
 
 
 def test_a_study_scans_and_audits(cli, scan, tmp_path):

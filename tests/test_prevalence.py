@@ -34,7 +34,13 @@ def test_15_hits_in_176678_pages_give_the_papers_table():
 def test_the_share_of_words_weighs_hits_by_their_length():
     counted, total = counted_estimate([shard(100_000, 10)], 0.01), 100 * 100_000 + 9000
     assert counted["words"]["value"] == pytest.approx(10_000 / total)
-    assert counted["words"]["ci_high"] == pytest.approx(1000 * stats.chi2.ppf(0.975, 22) / 2 / total)
+    assert counted["words"]["ci_low"] == pytest.approx(1000 * stats.chi2.ppf(0.025, 20) / 2 / total)
+
+
+def test_a_hit_that_was_not_seen_is_as_long_as_a_transcript():
+    counted = counted_estimate([shard(100_000, 0)], 0.01)
+    assert counted["words"]["ci_high"] == pytest.approx(counted["ci_high"] * 10_000 / 100)
+    assert counted["ci_high"] > 0
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,16 @@ def examples_of(settings):
     return pa.Table.from_batches(make_examples(corpora, draw_splits(corpora, settings).documents, settings)).to_pylist()
 
 
+def test_corpora_share_the_sample_evenly_and_a_held_out_one_comes_on_top(settings):
+    def drawn(**changes):
+        changed = replace(settings, samples=20, **changes)
+        documents = draw_splits(TrainingSources(changed).by_role, changed).documents
+        return Counter(one.source for one in documents if one.role == "positive")
+
+    assert drawn() == {"calls": 10, "meetings": 10}
+    assert drawn(hold_out=("calls",)) == {"calls": 20, "meetings": 20}
+
+
 def test_no_recording_is_in_two_parts_and_a_held_out_corpus_is_only_tested(settings):
     parts = {}
     for row in examples_of(replace(settings, hold_out=("calls",))):

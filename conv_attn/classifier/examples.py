@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from conv_attn.classifier.rendering import page_words
 from conv_attn.classifier.speech import as_turns
-from conv_attn.classifier.splits import Drawn, Role
+from conv_attn.classifier.splits import Drawn, Role, even_shares
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.sampling import Documents
 from conv_attn.hashing import rank
@@ -90,21 +90,11 @@ def _spread(documents: Sequence[Drawn], total: int, settings: TrainSettings) -> 
     for one in documents:
         corpora[one.source].append(one)
     quotas: Counter[str] = Counter()
-    shares = _even_shares(total, [_capacity(members, settings) for members in corpora.values()])
+    shares = even_shares(total, [_capacity(members, settings) for members in corpora.values()])
     for members, share in zip(corpora.values(), shares, strict=True):
-        each = _even_shares(share, [_capacity([one], settings) for one in members])
+        each = even_shares(share, [_capacity([one], settings) for one in members])
         quotas.update({one.key: windows for one, windows in zip(members, each, strict=True)})
     return quotas
-
-
-def _even_shares(total: int, limits: list[int]) -> list[int]:
-    shares, open_ = [0] * len(limits), list(range(len(limits)))
-    while total and open_:
-        for index in open_[:total]:
-            shares[index] += 1
-            total -= 1
-        open_ = [index for index in open_ if shares[index] < limits[index]]
-    return shares
 
 
 def _examples(

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from conv_attn.classifier.scoring import CONVERSATION_WORDS
-from conv_attn.classifier.splits import Role
+from conv_attn.classifier.splits import AUDIT, Role
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.sources import Corpus
 from conv_attn.errors import UserError
@@ -74,4 +74,4 @@ def _document(page: dict[str, Any]) -> Document:
     if page["yes"]:
         needed = min(CONVERSATION_WORDS, sum(after - first for first, after in spans) // 2)
         spans = [one for n, one in enumerate(spans) if not n or sum(b - a for a, b in spans[:n]) < needed]
-    return Document(page["id"], "audit", excerpt(page["text"], spans).replace(LEFT_OUT, ""), host(page["url"]))
+    return Document(page["id"], AUDIT, excerpt(page["text"], spans).replace(LEFT_OUT, ""), host(page["url"]))

@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.sampling import Documents, describe_counts, draw
+from conv_attn.corpus.sampling import Documents, Sample, describe_counts, draw
 from conv_attn.errors import UserError
 from conv_attn.hashing import rank
 from conv_attn.settings import TrainSettings
@@ -19,6 +19,8 @@ log = logging.getLogger(__name__)
 Role = Literal["positive", "negative", "look_alike"]
 Part = Literal["training", "calibration", "test"]
 
+AUDIT = "audit"
+"""The corpus of the pages that a person labelled."""
 MIN_DOCUMENTS = 4
 MOST_HELD_OUT = 1000
 """Documents of one corpus in calibration, and again in the test. Further ones are trained on."""
@@ -48,10 +50,7 @@ class Splits:
 
 
 def draw_splits(corpora: Mapping[Role, Documents], settings: TrainSettings) -> Splits:
-    samples = {
-        role: draw(corpus, settings.samples, settings.seed, "train", partial(_describe, role=role))
-        for role, corpus in corpora.items()
-    }
+    samples = {role: _draw(corpus, role, settings) for role, corpus in corpora.items()}
     drawn = [one for sample in samples.values() for one in sample.items]
     if both := len(drawn) - len({one.key for one in drawn}):
         raise UserError(f"{both} documents are both positive and negative, or negative twice. Give each one role.")
@@ -75,6 +74,31 @@ def draw_splits(corpora: Mapping[Role, Documents], settings: TrainSettings) -> S
         log.info("%s: %s (%s).", role.replace("_", "-"), describe_counts(dict(sizes.items())), read)
         counts[role] = {"read": sample.read, "skipped": sample.skipped, "used": len(sample.items), "parts": dict(sizes)}
     return Splits(documents, counts, notices)
+
+
+def _draw(corpus: Documents, role: Role, settings: TrainSettings) -> Sample[Drawn]:
+    """`samples` documents, evenly from the corpora. An audit's pages and held-out corpora come on top of those."""
+    sample = draw(corpus, settings.samples, settings.seed, "train", partial(_describe, role=role), of_each_source=True)
+    on_top = {AUDIT, *settings.hold_out}
+    sizes = Counter(one.source for one in sample.items if one.source not in on_top)
+    room = dict(zip(sizes, even_shares(settings.samples, list(sizes.values())), strict=True))
+    kept = []
+    for one in sample.items:
+        if one.source in on_top or room[one.source]:
+            kept.append(one)
+            room[one.source] = room.get(one.source, 1) - 1
+    return replace(sample, items=kept)
+
+
+def even_shares(total: int, limits: list[int]) -> list[int]:
+    """As even as the limits, each at least 1, allow."""
+    shares, open_ = [0] * len(limits), list(range(len(limits)))
+    while total and open_:
+        for index in open_[:total]:
+            shares[index] += 1
+            total -= 1
+        open_ = [index for index in open_ if shares[index] < limits[index]]
+    return shares
 
 
 def _describe(document: Document, role: Role) -> Drawn | None:

@@ -1,9 +1,10 @@
 """A seeded sample of distinct documents, drawn in one pass while holding only the sample."""
 
 import heapq
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from itertools import chain
 from typing import Generic, Protocol, TypeVar
 
 from conv_attn.corpus.documents import Document
@@ -35,35 +36,42 @@ class Sample(Generic[Item]):
 
 
 def draw(
-    corpus: Documents, size: int, seed: int, salt: str, prepare: Callable[[Document], Item | None]
+    corpus: Documents,
+    size: int,
+    seed: int,
+    salt: str,
+    prepare: Callable[[Document], Item | None],
+    *,
+    of_each_source: bool = False,
 ) -> Sample[Item]:
     """The first `size` usable documents in hash order.
 
     `prepare` makes an item of a document, or returns None if it is too short. It may be slow: only a document that
     would enter the sample so far reaches it.
     """
-    heap: list[tuple[int, Item]] = []
+    heaps: dict[str, list[tuple[int, Item]]] = defaultdict(list)
     seen: set[int] = set()
-    passed_over: list[tuple[int, str]] = []
+    passed_over: list[tuple[list[tuple[int, Item]], int, str]] = []
     sources: set[str] = set()
     read = 0
     for document in corpus.documents():
         read += 1
         if len(sources) < MOST_SOURCES:
             sources.add(document.source)
+        heap = heaps[document.source if of_each_source and document.source in sources else ""]
         place = rank(seed, salt, document.key)
         if len(heap) == size and place > -heap[0][0]:
             continue
         if place in seen:
-            passed_over.append((place, "duplicate"))
+            passed_over.append((heap, place, "duplicate"))
         elif (item := prepare(document)) is None:
-            passed_over.append((place, "too_short"))
+            passed_over.append((heap, place, "too_short"))
         else:
             (heapq.heappushpop if len(heap) == size else heapq.heappush)(heap, (-place, item))
         seen.add(place)
 
-    reached = Counter(reason for place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
-    items = [item for _, item in sorted(heap, reverse=True)]
+    reached = Counter(reason for heap, place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
+    items = [item for _, item in sorted(chain(*heaps.values()), reverse=True)]
     return Sample(
         items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())), frozenset(sources)
     )

@@ -1,16 +1,17 @@
 """All that an audit's labels say: the estimate, who made it, the judge's and the classifier's errors, and the kinds."""
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
 
 from conv_attn.prevalence.audited import Audit, Population
-from conv_attn.prevalence.cells import KINDS, Labels, Sampled, make_cells
+from conv_attn.prevalence.cells import KINDS, Label, Labels, Sampled, make_cells
 from conv_attn.prevalence.intervals import shard_warnings
 from conv_attn.prevalence.strata import is_screened_out
 
+MOST_WITHOUT_KIND = 0.01
 UNVERIFIED = (
     "The audited figure is a model's and is not verified. One false yes in 1,000 can make it ten times too high. "
     "Have a person check it, with `audit --sheet`."
@@ -23,6 +24,8 @@ class Labelling:
     strata: Mapping[str, Counter[str]]
     judge: Labels
     person: Labels
+    screened_out: Collection[str] = ()
+    """Those of the pages that any sheet offered. The present sample may no longer hold them."""
 
     @cached_property
     def by_judge(self) -> Audit:
@@ -37,20 +40,27 @@ class Labelling:
         """A person's labels replace the judge's once they reach every cell."""
         return self.by_person if self.by_person.is_complete or not self.judge else self.by_judge
 
+    @cached_property
+    def hidden(self) -> int:
+        """Conversations that are known among the screened-out pages, whether or not the estimate uses their labels."""
+        labels = {**(self.judge if self.chosen is self.by_judge else {}), **self.person}
+        pages = {*self.screened_out, *(page.id for page in self.sample if is_screened_out(page.stratum))}
+        return sum(bool(labels[page_id].yes) for page_id in pages & labels.keys())
+
     def estimate(self, population: Population) -> dict[str, Any]:
         audit = self.chosen
-        used = [audit.labels[page.id] for pages in audit.labelled for page in pages]
-        answers = Counter(label.yes for label in used)
-        return audit.share(population) | {
-            "words": audit.share(population, words=True),
+        used = [page.id for pages in audit.labelled for page in pages]
+        answers = Counter(audit.labels[page_id].yes for page_id in used if page_id not in population.duplicates)
+        return audit.share(population, assume=not self.hidden) | {
+            "words": audit.share(population, words=True, assume=not self.hidden),
             "verified": audit is self.by_person and audit.is_complete,
-            "labelled_by": sorted({label.by for label in used}),
+            "labelled_by": sorted({audit.labels[page_id].by for page_id in used}),
             "pages": sum(population.pages.values()),
             "sample": len(self.sample),
             "labels": answers[True] + answers[False],
             "hits": answers[True],
             "gaps": answers[None],
-            "warnings": shard_warnings(len(population.pages)) + self._warnings(len(used), answers[None]),
+            "warnings": shard_warnings(len(population.pages)) + self._warnings(set(used), answers[None]),
         }
 
     def details(self, population: Population, threshold: float) -> dict[str, Any]:
@@ -62,7 +72,7 @@ class Labelling:
             "kinds": self._kinds(population),
         }
 
-    def _warnings(self, used: int, gaps: int) -> list[str]:
+    def _warnings(self, used: set[str], gaps: int) -> list[str]:
         audit, warnings = self.chosen, []
         if audit is self.by_judge:
             warnings.append(UNVERIFIED)
@@ -75,11 +85,17 @@ class Labelling:
                 f"{gaps:,} pages were passed over or got no answer. They count as no for the lower limit and as yes "
                 "for the upper, and the value takes them to be like the answered pages of their stratum."
             )
-        if waiting := sum(page.id in audit.labels for page in self.sample) - used:
-            warnings.append(f"{waiting:,} labels are kept but not used until the pages drawn before them have labels.")
-        if hidden := sum(bool(label.yes) and is_screened_out(page.stratum) for page, label, _ in audit.weighted()):
+        if waiting := len(audit.labels.keys() - used):
             warnings.append(
-                f"The audit found {hidden} among the pages that the screen left out. "
+                f"{waiting:,} labels are kept but not used, until the sample holds their pages and those drawn before "
+                "them have labels."
+            )
+        wanted = (page.id for cell in audit.cells if cell.judged is not False for page in cell.members)
+        if left := sum(page_id not in audit.labels for page_id in wanted):
+            warnings.append(f"{left:,} pages of the sample await their label. Each one narrows the interval.")
+        if self.hidden:
+            warnings.append(
+                f"The audit found {self.hidden} among the pages that the screen left out. "
                 "The upper limit therefore assumes nothing about the screen."
             )
         return warnings
@@ -118,18 +134,25 @@ class Labelling:
         if not (audit.is_complete and any(label.kind for label in noes)):
             return None
 
-        def share(*kinds: str) -> dict[str, Any]:
-            return audit.share(population, lambda label: label.kind in kinds, assume=False)
+        # Only noes can lack a kind, so these gaps are not like the answered pages, and many of them leave no value.
+        unknown = sum(not label.kind for label in noes)
+        by_kind = Audit(
+            audit.cells, {key: one if one.yes or one.kind else Label(None) for key, one in audit.labels.items()}
+        )
 
-        talk, other = audit.share(population), share(*KINDS[1:3])
+        def share(*kinds: str) -> dict[str, Any]:
+            result = by_kind.share(population, lambda label: label.kind in kinds, assume=False)
+            return result if unknown <= MOST_WITHOUT_KIND * len(noes) else result | {"value": None}
+
+        talk, other = audit.share(population, assume=not self.hidden), share(*KINDS[1:3])
         return {
             "shares": {"authentic": talk} | {kind: share(kind) for kind in KINDS[1:3]},
             "authentic_share_of_dialogue": {
-                "value": _part(talk["value"], other["value"]),
+                "value": None if other["value"] is None else _part(talk["value"], other["value"]),
                 "ci_low": _part(talk["ci_low"], other["ci_high"]),
                 "ci_high": _part(talk["ci_high"], other["ci_low"]),
             },
-            "noes_without_kind": sum(not label.kind for label in noes),
+            "noes_without_kind": unknown,
         }
 
 

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from conv_attn.prevalence.cells import Cell, Label, Labels, Sampled
-from conv_attn.prevalence.intervals import Hits, estimate
+from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate
 from conv_attn.prevalence.strata import is_screened_out
 
 
@@ -61,18 +61,16 @@ class Audit:
         gaps = [[page for page in pages if self.labels[page.id].yes is None] for pages in self.labelled]
         possible = [hits + unknown for hits, unknown in zip(found, gaps, strict=True)]
         lengths = [page.words for pages in found for page in pages]
-        hit_words = sum(lengths) / max(1, len(lengths))
+        typical = max(TRANSCRIPT_WORDS, sum(lengths) / max(1, len(lengths))) if words else 1
 
         def limits(hits: list[list[Sampled]], among: list[list[Sampled]], everywhere: bool) -> tuple[float, ...]:
             by_shard, squares, unknown = dict.fromkeys(sizes, 0.0), 0.0, 0.0
-            mean_words = sum(population.words.values()) / sum(population.pages.values())
-            largest = max(1.0, population.unscored_weight * everywhere) * (max(hit_words, mean_words) if words else 1)
+            largest = max(1.0, population.unscored_weight * everywhere) * typical
             for cell, cell_hits, pages in zip(self.cells, hits, among, strict=True):
                 if not everywhere and is_screened_out(cell.stratum):
                     continue
-                typical = max(hit_words, cell.mean_words) if words else 1
                 if not pages:
-                    unknown += cell.pages * typical
+                    unknown += cell.pages * (cell.mean_words if words else 1)
                     continue
                 weight = cell.pages / len(pages)
                 largest = max(largest, weight * typical)

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,15 +51,18 @@ def draw_sample(run: AuditFolder, shards: list[dict[str, Any]], size: int) -> No
     log.info("audit: drew %d pages from %d strata.%s", len(sample), len(sizes), everything)
 
 
-def check_sheet_is_free(path: Path) -> None:
-    """Only an empty sheet may be written over."""
+def sheet_is_free(run: AuditFolder, path: Path) -> bool:
+    """Only an empty sheet may be written over. One that has been handed in is left alone, so that a study can rerun."""
     check_writable(str(path.parent), "--sheet")
-    try:
-        taken = path.exists() and any(label.yes is not None for label in read_sheet(path, "").values())
-    except UserError:
-        taken = True
-    if taken:
-        raise UserError(f"{path} exists and is no empty sheet. Hand in its labels with --labels, or name a new file.")
+    with suppress(UserError):
+        rows = read_sheet(path, "") if path.exists() else {}
+        filled, known = {key: one for key, one in rows.items() if one.yes is not None}, run.person_labels()
+        if not filled:
+            return True
+        if not any(_adds_to(known.get(key), label) for key, label in filled.items()):
+            log.warning("audit: %s has been handed in, and stays as it is. For a further sheet, name a new file.", path)
+            return False
+    raise UserError(f"{path} exists and is no empty sheet. Hand in its labels with --labels, or name a new file.")
 
 
 def write_sheet(run: AuditFolder, shards: list[dict[str, Any]], path: Path, settings: AuditSettings) -> None:
@@ -66,7 +70,7 @@ def write_sheet(run: AuditFolder, shards: list[dict[str, Any]], path: Path, sett
     cells = make_cells(sample, total_strata(shards), run.judge_labels())
     by_id = {page.id: page for page in sample}
     seed = run.stages()["scan"]["settings"]["seed"]
-    pages = [by_id[page_id] for page_id in sheet_rows(cells, settings.noes, run.person_labels(), seed)]
+    pages = [by_id[key] for key in sheet_rows(cells, settings.noes, run.person_labels(), seed, kinds=settings.kinds)]
     if not pages:
         log.info("audit: every page has its label, so no sheet was written. A larger --size or --noes draws more.")
         return
@@ -99,9 +103,16 @@ def read_labels(run: AuditFolder, path: Path, by: str) -> dict[str, Label]:
     labels = with_gaps(min(origins, key=len) if origins else list(rows), filled, by)
 
     earlier = run.person_labels()
-    new = {key: one for key, one in labels.items() if key not in earlier or (key in filled and one != earlier[key])}
+    new = {key: one for key, one in labels.items() if _adds_to(earlier.get(key), one)}
     changed = sum(key in earlier and earlier[key].yes not in (None, one.yes) for key, one in new.items())
     log.info("audit: %s has %d labels, %d of them new or changed.", path, len(filled), len(new.keys() & filled.keys()))
     if changed:
         log.warning("audit: %d labels differ from earlier ones, and replace them.", changed)
     return new
+
+
+def _adds_to(earlier: Label | None, label: Label) -> bool:
+    """A label that is handed in again keeps its labeller and its kind."""
+    if earlier is None or label.yes is None:
+        return earlier is None
+    return label.yes != earlier.yes or label.kind not in (None, earlier.kind)

@@ -64,7 +64,7 @@ def make_cells(sample: Sequence[Sampled], strata: Mapping[str, Counter[str]], ju
     return cells
 
 
-def sheet_rows(cells: Sequence[Cell], noes: int, labels: Labels, seed: int) -> list[str]:
+def sheet_rows(cells: Sequence[Cell], noes: int, labels: Labels, seed: int, *, kinds: bool = False) -> list[str]:
     """The ids that a person has yet to label: `noes` of the judge's noes, and every other page.
 
     The cells are shuffled into each other evenly, and each has a page among the first rows.
@@ -76,9 +76,10 @@ def sheet_rows(cells: Sequence[Cell], noes: int, labels: Labels, seed: int) -> l
     ]
     wanted = [cell.members[:size] for cell, size in zip(rejected, allocate(groups, noes), strict=True)]
     wanted += [cell.members for cell in cells if cell.judged is not False]
+    done = {key for key, label in labels.items() if label.yes or (label.yes is False and (label.kind or not kinds))}
     places = {}
     for pages in wanted:
-        left = [page.id for page in pages if page.id not in labels or labels[page.id].yes is None]
+        left = [page.id for page in pages if page.id not in done]
         for number, page_id in enumerate(left):
             jitter = uniform(seed, "audit-sheet", page_id)
             places[page_id] = (number + jitter) / len(left) if number else jitter - 1

@@ -4,7 +4,7 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from conv_attn.prevalence.intervals import ESTIMATE, Hits, estimate, shard_warnings
+from conv_attn.prevalence.intervals import ESTIMATE, TRANSCRIPT_WORDS, Hits, estimate, shard_warnings
 
 Shards = Sequence[dict[str, Any]]
 
@@ -24,9 +24,8 @@ def counted_estimate(shards: Shards, random_share: float) -> dict[str, Any]:
 
     weight = 1 / random_share if certain < pages else 1.0
     hit_words = (_total(shards, "certain_words") + _total(shards, "drawn_words")) / max(1, hits)
-    typical_words = max(hit_words, _total(shards, "words") / pages)
     result = _share(shards, weight, "pages", "hits", "hits", 1)
-    result["words"] = _share(shards, weight, "words", "words", "squares", typical_words)
+    result["words"] = _share(shards, weight, "words", "words", "squares", max(hit_words, TRANSCRIPT_WORDS))
     result["paper_style"] = {
         "value": result["value"],
         "error": 1.96 * math.sqrt(result["value"] * (1 - result["value"]) / pages),

@@ -9,6 +9,8 @@ from scipy import special
 
 HIDDEN_SHARE = 0.1
 ENOUGH_SHARDS = 30
+TRANSCRIPT_WORDS = 10_000
+"""About an hour of speech. A hit that was not seen is taken to be so long, or as the mean hit if that is longer."""
 ASSUMPTION = f"The upper limit assumes that pages that the screen left out hold at most {HIDDEN_SHARE:.0%} of the hits."
 ESTIMATE = ("value", "ci_low", "ci_high", "ci_high_no_assumption", "assumption")
 # Below this shape a gamma's 97.5% point falls again as its variance grows, and in the end drops under its mean.

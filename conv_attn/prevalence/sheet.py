@@ -43,6 +43,11 @@ def read_sheet(path: Path, by: str) -> dict[str, Label]:
             rows[page_id] = label
         elif label.yes is not None and label != rows[page_id]:
             raise UserError(f"{where} repeats the id {page_id} with another label. Keep one of the two rows.")
+    if any(label.kind for label in rows.values() if not label.yes):
+        # Whoever names the kinds of some noes need not write `none` for all others.
+        return {
+            key: one._replace(kind="none") if one.yes is False and not one.kind else one for key, one in rows.items()
+        }
     return rows
 
 

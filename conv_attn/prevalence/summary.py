@@ -7,7 +7,7 @@ from typing import Any
 from conv_attn.prevalence.audit_summary import Labelling
 from conv_attn.prevalence.audited import Population
 from conv_attn.prevalence.counted import counted_estimate
-from conv_attn.prevalence.strata import host, total_strata
+from conv_attn.prevalence.strata import host, is_screened_out, total_strata
 from conv_attn.store import crawl, duplicates
 from conv_attn.store.audit import AuditFolder
 from conv_attn.store.run import RunFolder
@@ -27,8 +27,10 @@ def write_prevalence(run: RunFolder, shards: list[dict[str, Any]]) -> None:
 
     result["deduplicated"] = None
     if settings["dedup"] != "off":
-        hit_shards = {page.shard for page in labelling.sample} if labelling else set()
-        copies = {page_id for shard in hit_shards for page_id in duplicates.duplicate_ids(run, shard)}
+        sampled = {page.id: page.shard for page in labelling.sample} if labelling else {}
+        copies = {
+            key for shard in set(sampled.values()) for key in duplicates.duplicate_ids(run, shard) if key in sampled
+        }
         within = {"method": settings["dedup"], "within_shards": len(shards), "duplicates": ledger["duplicates"]}
         result["deduplicated"] = within | _estimates(duplicates.survivors(run, shards), settings, labelling, copies)
 
@@ -50,7 +52,8 @@ def write_prevalence(run: RunFolder, shards: list[dict[str, Any]]) -> None:
 def _labelling(audit: AuditFolder, shards: list[dict[str, Any]]) -> Labelling | None:
     if not (audit.has_labels() and audit.drawn_size(shards)):
         return None
-    return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels())
+    screened_out = [row["id"] for sheet in audit.sheets() for row in sheet if is_screened_out(row["stratum"])]
+    return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels(), screened_out)
 
 
 def _population(shards: list[dict[str, Any]], settings: dict[str, Any], copies: Collection[str]) -> Population:

@@ -111,7 +111,9 @@ def _kinds(audited: Estimate) -> Table:
     value, limits = _cells(part)
     notes = [
         f"Of pages with dialogue, {value} are authentic ({limits}). The paper's remark that most are not {verdict}.",
-        f"Labels: {labellers(audited)}. {kinds['noes_without_kind']:,} noes have no kind, and count as none.",
+        f"Labels: {labellers(audited)}.",
     ]
+    if unknown := kinds["noes_without_kind"]:
+        notes.append(f"{unknown:,} noes have no kind, which widens the intervals. `audit --kinds` asks for them.")
     rows = [[kind.title(), *_cells(share)] for kind, share in kinds["shares"].items()]
     return Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)

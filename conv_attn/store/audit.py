@@ -13,7 +13,7 @@ from conv_attn.store.run import RunFolder
 
 SAMPLE, SHEETS, PERSON, JUDGES = (f"audit/{name}" for name in ("sample.parquet", "sheets", "labels", "judges"))
 LABELS = pa.schema({"id": pa.string(), "label": pa.bool_(), "kind": pa.string(), "labelled_by": pa.string()})
-VERDICTS = pa.schema([*LABELS, ("probability", pa.float64()), ("problem", pa.string()), ("asked_kind", pa.bool_())])
+VERDICTS = pa.schema([*LABELS, ("probability", pa.float64()), ("problem", pa.string())])
 
 
 @dataclass(frozen=True)
@@ -34,14 +34,19 @@ class AuditFolder(RunFolder):
     def excerpts(self) -> dict[str, str]:
         return {row["id"]: row["text"] for row in self.read_table(SAMPLE, ["id", "text"]).to_pylist()}
 
-    def sheets(self) -> list[list[dict[str, str]]]:
-        """The `id` and `shard` of each sheet's rows."""
+    def sheets(self) -> list[list[dict[str, Any]]]:
+        """The `id`, `shard` and `stratum` of each sheet's rows, and whether the judge had been asked about it."""
         return [table.to_pylist() for table in self._tables(SHEETS)]
 
     def add_sheet(self, pages: Sequence[Sampled]) -> None:
-        rows = [{"id": page.id, "shard": page.shard} for page in pages]
+        judged = self.verdicts()
+        rows = [{"id": one.id, "shard": one.shard, "stratum": one.stratum, "judged": one.id in judged} for one in pages]
         if rows not in self.sheets():
             self._append(SHEETS, pa.Table.from_pylist(rows))
+
+    def has_sheet_from_judge(self) -> bool:
+        """The judge's answers then decided what a person saw, and changing them would bias that person's labels."""
+        return any(row["judged"] for sheet in self.sheets() for row in sheet)
 
     def has_labels(self) -> bool:
         return any(self.names(folder, ".parquet") for folder in (PERSON, self._judge_folder()))
