@@ -71,7 +71,9 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
             f"Deduplicated: without {deduplicated['duplicates']:,} {deduplicated['method']} duplicates, found within "
             f"{deduplicated['within_shards']:,} shards. More shards would reveal more."
         )
-    notes += dict.fromkeys(one["assumption"] for one in named.values() if one and one["assumption"])
+    if assuming := {name: one["assumption"] for name, one in named.items() if one and one["assumption"]}:
+        only = f" That is for these rows only: {'; '.join(assuming)}." * (len(assuming) < len(rows))
+        notes.append(next(iter(assuming.values())) + only)
     if projection := (audited or counted).get("pretraining"):
         value, limits = _cells(projection["words"])
         notes.append(
