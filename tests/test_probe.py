@@ -110,7 +110,7 @@ def test_half_precision_costs_the_statistics_nothing_beyond_the_models_own_round
 
 @pytest.mark.parametrize(
     ("name", "tolerance"),
-    [("HuggingFaceTB/SmolLM2-135M", 1e-4), ("openai-community/gpt2", 1e-4), ("EleutherAI/pythia-70m", 1e-3)],
+    [("HuggingFaceTB/SmolLM2-135M", 1e-4), ("openai-community/gpt2", 1e-4), ("EleutherAI/pythia-70m", 2e-4)],
 )
 def test_a_real_model_matches_its_stock_attention_in_float64(name, tolerance):
     checkpoint = find_checkpoint(name)
