@@ -18,7 +18,7 @@ PAGES = read_jsonl(SAMPLE / "pages.jsonl")
 
 @pytest.fixture(scope="module")
 def crawl(tmp_path_factory):
-    """The sample's three WARC shards, a WET shard that repeats one text, and a shard without pages."""
+    """The sample's three WARC shards, a WET shard that has one of their texts twice, and a shard without pages."""
     folder = tmp_path_factory.mktemp("crawl")
     for number, content in enumerate(build_shards()):
         (folder / f"{number}.warc.gz").write_bytes(content)
@@ -51,7 +51,7 @@ def summaries(run):
 
 def test_the_ledger_and_the_estimate_follow_from_the_pages(finished):
     pages, (ledger, counted) = pages_of(finished), summaries(finished)
-    assert (ledger["records"], ledger["pages"], len(pages), ledger["duplicates"]) == (25, 19, 19, 1)
+    assert (ledger["records"], ledger["pages"], len(pages), ledger["duplicates"]) == (25, 19, 19, 2)
     once = ("not_html", "request_record", "status_not_200", "warcinfo_record")
     assert ledger["dropped"] == dict.fromkeys(once, 1) | {"other_language": 2}
     assert (ledger["shards"]["done"], ledger["shards"]["failed"]) == (5, [])
@@ -95,7 +95,8 @@ def test_a_rerun_adds_a_replaced_shard_and_further_shards(cli, finished, crawl, 
     assert len(before) == 3
     assert before.items() < stamps(run / "crawl" / "pages").items()
     assert summaries(run) == summaries(finished)
-    assert pages_of(run) == [pytest.approx(page, abs=1e-6) for page in pages_of(finished)]
+    for page, expected in zip(pages_of(run), pages_of(finished), strict=True):
+        assert page == expected | {"score": pytest.approx(expected["score"], abs=1e-6)}
 
 
 def test_changes_are_refused(cli, finished, crawl, classifier, tmp_path):
