@@ -1,12 +1,16 @@
 import gzip
+import io
+from collections import Counter
+from dataclasses import dataclass
 
+import pyarrow as pa
 import pytest
 
 from conv_attn.crawl import pages as pages_module
 from conv_attn.crawl.extract import decode_html, html_text
 from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.crawl.shards import list_shards
-from conv_attn.crawl.stream import DamagedShardError
+from conv_attn.crawl.stream import ZSTD_MAGIC, DamagedShardError
 from jobs.sample.crawl import compress, http_response, warc_record
 from tests.helpers import SAMPLE, read_json, read_jsonl
 
@@ -29,6 +33,51 @@ def read(tmp_path):
 
 def encoded(url, header, body):
     return warc_record("response", url, b"HTTP/1.1 200 OK\r\nContent-Type: text/html\r\n" + header + b"\r\n\r\n" + body)
+
+
+def zstd(records):
+    return b"".join(pa.compress(record, "zstd", asbytes=True) for record in records)
+
+
+every_form = pytest.mark.parametrize("pack", [compress, b"".join, zstd], ids=["gzip", "plain", "zstd"])
+
+
+@dataclass
+class Download(io.RawIOBase):
+    """A network stream: it cannot seek, gives three bytes at a time, and may fail where its content ends."""
+
+    content: bytes
+    error: OSError | None = None
+    position: int = 0
+
+    def open(self, mode):
+        return io.BufferedReader(self)
+
+    def readable(self):
+        return True
+
+    def readinto(self, buffer):
+        data = self.content[self.position : self.position + min(3, len(buffer))]
+        if self.error and not data:
+            raise self.error
+        buffer[: len(data)] = data
+        self.position += len(data)
+        return len(data)
+
+
+@every_form
+def test_a_stream_reads_like_a_file(read, pack):
+    pages = list(read_pages(Download(pack(RECORDS)), "all", Tally()))
+    assert pages == read(pack(RECORDS))[0]
+    assert [page.offset for page in pages] == [len(pack(RECORDS[:count])) for count in range(5)]
+
+
+@every_form
+def test_a_failed_read_is_damage_in_its_own_words(pack):
+    content = pack(RECORDS)
+    for size in (*range(0, len(content), 97), len(pack(RECORDS[:2])), len(content)):
+        with pytest.raises(DamagedShardError, match=r"^the server hung up$"):
+            list(read_pages(Download(content[:size], OSError("the server hung up\nat length")), "all", Tally()))
 
 
 def test_every_record_is_a_page_or_a_named_drop(read, monkeypatch):
@@ -87,7 +136,7 @@ def test_an_offset_leads_to_its_record_or_is_missing(read):
     assert [page.offset for page in read(gzip.compress(b"".join(RECORDS)))[0]] == [0, None, None, None, None]
 
 
-@pytest.mark.parametrize("pack", [compress, b"".join], ids=["gzip", "plain"])
+@every_form
 def test_a_cut_anywhere_inside_a_record_is_damage(read, pack):
     content, boundaries = pack(RECORDS[:2]), {len(pack(RECORDS[:1]))}
     for size in set(range(len(content))) - boundaries:
@@ -150,16 +199,50 @@ def test_shards_are_listed_once_in_a_seeded_order(tmp_path):
     assert names("") == names("b", "a", "a/0.warc.gz") != names("", seed=1)
 
 
+NOT_A_PAGE = {"not_http", "status_not_200", "not_html"}
+DAMAGED_FORMS = {
+    "derived-truncated.warc.gz": "cut off inside the gzip member",
+    "sparkwarc-lf-endings.warc.gz": "after 0 records",
+    # warcio skips the bytes that the response's length leaves over, which in another file might be records.
+    "warcio-wrong-length.warc": "after 3 records",
+}
+
+
 def test_real_warc_forms(data):
-    damaged = set()
-    for name, expected in read_json(data / "warc-forms" / "expected.json")["files"].items():
+    folder, texts = data / "warc-forms", {}
+    files = read_json(folder / "expected.json")["files"]
+    assert set(files) == {path.name for path in folder.glob("*.warc*")}
+    for name, expected in files.items():
         tally = Tally()
-        try:
-            pages = list(read_pages(data / "warc-forms" / name, "all", tally))
-        except DamagedShardError:
-            damaged.add(name)
-        else:
-            assert tally.records == sum(expected["records"].values()), name
-            assert len(pages) >= expected["html_200"], name
-            assert not any("\ufffd" in page.text for page in pages), name
-    assert damaged == {"derived-truncated.warc.gz", "sparkwarc-lf-endings.warc.gz", "warcio-wrong-length.warc"}
+        if name in DAMAGED_FORMS:
+            with pytest.raises(DamagedShardError, match=DAMAGED_FORMS[name]):
+                list(read_pages(folder / name, "all", tally))
+            continue
+        pages = list(read_pages(folder / name, "all", tally))
+        kinds = {reason[: -len("_record")]: n for reason, n in tally.dropped.items() if reason.endswith("_record")}
+        assert Counter(kinds, response=tally.records - sum(kinds.values())) == Counter(expected["records"]), name
+        assert {reason for reason in tally.dropped if not reason.endswith("_record")} <= NOT_A_PAGE, name
+        best = expected if expected["fastwarc"] == "agrees" else expected["fastwarc"]
+        assert len(pages) == best["html_200"] >= expected["html_200"], name
+        texts[name] = [page.text for page in pages]
+        for text in texts[name]:
+            assert "\ufffd" not in text and "".join(text.split()).isprintable(), name
+            assert sum(map(str.isalpha, text)) > len("".join(text.split())) / 2, name
+
+    assert "This domain is established to be used for illustrative examples" in texts["warcio-example.warc"][0]
+    assert texts["warcio-example.warc"] == texts["warcio-example.warc.gz"] == texts["warcio-whole-file-gzip.warc.gz"]
+    assert texts["derived-per-record.warc.zst"] == texts["wget-archive-org.warc.gz"]
+    assert texts["derived-dictionary.warc.zst"] == texts["wget-archive-org.warc.gz"]
+    base = read_pages(data / "crawl" / "CC-MAIN-2024-22-whirlwind.warc.gz", "all", Tally())
+    assert texts["derived-brotli.warc.gz"] == [page.text for page in base]
+    assert "Facebook" in texts["warcbench-zstd-content.warc.gz"][0]
+
+
+@pytest.mark.parametrize("name", ["derived-per-record.warc.zst", "derived-dictionary.warc.zst"])
+def test_a_real_zstd_file_cut_inside_a_frame_is_damage(data, read, name):
+    content = (data / "warc-forms" / name).read_bytes()
+    # Every byte of the last checksum, and a sample of the rest.
+    for size in (*range(1, len(content), 499), *range(len(content) - 8, len(content))):
+        if not content.startswith(ZSTD_MAGIC, size):
+            with pytest.raises(DamagedShardError):
+                read(content[:size])

@@ -1,20 +1,37 @@
 """From a shard's records to pages of text. Every record becomes a page or is counted under one reason."""
 
+import io
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from pathlib import Path
+from typing import Literal, Protocol
 
+from fastwarc.stream_io import BrotliReader, ChunkedReader, GzipReader, WarcReader, ZstdReader
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from conv_attn.crawl.extract import decode_html, detect_language, html_text
+from conv_attn.crawl.limits import MAX_CODINGS, MAX_PAGE_BYTES, MAX_TEXT_BYTES, exceeded_limit
 from conv_attn.crawl.stream import CHUNK, DamagedShardError, ShardStream
 from conv_attn.errors import first_line
 
-MAX_PAGE_BYTES = 32 << 20
 INCOMPLETE = "incomplete_record"
 HTML_TYPES = {"text/html", "application/xhtml+xml"}
+DECODERS: dict[str, Callable[[io.BytesIO], WarcReader]] = {
+    "chunked": ChunkedReader,
+    "gzip": GzipReader,
+    "x-gzip": GzipReader,
+    "deflate": lambda body: GzipReader(body, zlib=True),
+    "br": BrotliReader,
+    "zstd": ZstdReader,
+}
+
+
+class Source(Protocol):
+    """A `Path`, or anything else that opens like one. The file need not be seekable."""
+
+    def open(self, mode: Literal["rb"], /) -> AbstractContextManager[io.BufferedReader]: ...
 
 
 @dataclass(frozen=True)
@@ -37,10 +54,10 @@ class _DropError(Exception):
     """The record is no page. The argument is the ledger's name for the reason."""
 
 
-def read_pages(path: Path, language: str, tally: Tally) -> Iterator[Page]:
+def read_pages(source: Source, language: str, tally: Tally) -> Iterator[Page]:
     """Streams a WARC or WET file's pages in `language` (or `all`). Damage may be raised after the last page."""
     try:
-        with path.open("rb") as file:
+        with source.open("rb") as file:
             stream = ShardStream(file)
             try:
                 yield from _pages(stream, language, tally)
@@ -59,6 +76,8 @@ def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
         tally.records += 1
         try:
             text = _text(record, _block(record))
+            if len(text) > MAX_TEXT_BYTES or len(text.encode()) > MAX_TEXT_BYTES:
+                raise _DropError("too_much_text")
             if not text.strip():
                 raise _DropError("no_text")
             if language != "all" and detect_language(text) != language:
@@ -68,6 +87,7 @@ def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
         else:
             yield Page(tally.records - 1, (record.headers.get("WARC-Target-URI") or "").strip("<>"), offset, text)
 
+    stream.finish()
     if stream.damage or not tally.records:
         raise DamagedShardError(stream.damage or "it holds no record")
     # A gzip stream that ends properly has arrived whole, even if its maker cut the last record short. That costs one
@@ -91,7 +111,11 @@ def _block(record: WarcRecord) -> bytes:
 
 def _text(record: WarcRecord, block: bytes) -> str:
     if record.record_type == WarcRecordType.response:
-        return html_text(decode_html(_html_body(record, block), record.http_charset))
+        body = _html_body(record, block)
+        html = decode_html(body, record.http_charset)
+        if reason := exceeded_limit(body, html):
+            raise _DropError(reason)
+        return html_text(html)
     if record.record_type != WarcRecordType.conversion:
         raise _DropError(f"{record.record_type}_record")
     if not (record.headers.get("Content-Type") or "").startswith("text/plain"):
@@ -103,21 +127,37 @@ def _html_body(record: WarcRecord, block: bytes) -> bytes:
     if not record.is_http:
         raise _DropError("not_http")
     record.set_bytes_content(block)
-    # Older dumps keep headers that say gzip or chunked over a body that is already decoded.
-    decoded = re.match(rb"(?:\xef\xbb\xbf)?\s*<", block.partition(b"\r\n\r\n")[2])
     try:
-        record.parse_http(auto_decode="none" if decoded else "all", quirks_mode=True)
+        # FastWARC's own decoding would inflate the whole body at once, whatever its size.
+        record.parse_http(auto_decode="none", quirks_mode=True)
         if record.http_headers.status_code != 200:
             raise _DropError("status_not_200")
         # The type that the crawler found in the content, or else the one that the server declared.
         kind = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type or ""
         if kind.strip().lower() not in HTML_TYPES:
             raise _DropError("not_html")
-        body = bytearray()
-        while len(body) <= MAX_PAGE_BYTES and (chunk := record.reader.read(CHUNK)):
-            body += chunk
+        return _decode(record.reader.read(), _codings(record))
     except OSError as error:
         raise _DropError("undecodable") from error
-    if len(body) > MAX_PAGE_BYTES:
-        raise _DropError("too_large")
-    return bytes(body)
+
+
+def _codings(record: WarcRecord) -> list[str]:
+    """In the order in which the server applied them."""
+    values = (v for name in ("Content-Encoding", "Transfer-Encoding") for v in record.http_headers.get_multiple(name))
+    return [coding for coding in re.findall(r"[^\s,]+", ",".join(values).lower()) if coding != "identity"]
+
+
+def _decode(body: bytes, codings: list[str]) -> bytes:
+    for layer, coding in enumerate(reversed(codings)):
+        # Older dumps keep headers that say gzip or chunked over a body that is already decoded.
+        if re.match(rb"(?:\xef\xbb\xbf)?\s*<", body):
+            break
+        if coding not in DECODERS or layer == MAX_CODINGS:
+            raise _DropError("undecodable")
+        reader, decoded = DECODERS[coding](io.BytesIO(body)), bytearray()
+        while chunk := reader.read(CHUNK):
+            decoded += chunk
+            if len(decoded) > MAX_PAGE_BYTES:
+                raise _DropError("too_large")
+        body = bytes(decoded)
+    return body
