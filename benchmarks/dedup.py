@@ -40,7 +40,7 @@ def write_shard(run: RunFolder, shard: int, shard_pages: int, pages: int, near: 
     }
     if near:
         columns["near_keys"] = pa.ListArray.from_arrays(np.arange(shard_pages + 1) * BANDS, np.stack(bands, 1).ravel())
-    counts = {"shard": f"{shard:06}", "fingerprint": "synthetic", "pages": shard_pages}
+    counts = {"shard": f"{shard:06}", "fingerprint": "synthetic", "pages": shard_pages, "strata": {}}
     run.write_table(crawl.unit_name(f"{shard:06}"), pa.table(columns), counts)
     return counts
 

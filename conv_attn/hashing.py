@@ -7,7 +7,8 @@ larger sample holds the smaller one. Changing any function changes what existing
 import hashlib
 import re
 from collections.abc import Iterable
-from pathlib import Path
+
+from conv_attn.files import open_file
 
 
 def digest(*parts: object) -> str:
@@ -26,11 +27,11 @@ def uniform(seed: int, salt: str, *key: object) -> float:
     return (rank(seed, salt, *key) >> 11) / 2**53
 
 
-def files_digest(files: Iterable[tuple[str, Path]]) -> str:
-    """Identifies (name, path) pairs by name and content, wherever they lie."""
+def files_digest(files: Iterable[tuple[str, str]]) -> str:
+    """Identifies (name, location) pairs by name and content, wherever they lie."""
     parts = []
-    for name, path in files:
-        with path.open("rb") as file:
+    for name, location in files:
+        with open_file(location) as file:
             parts += [name, hashlib.file_digest(file, "sha256").hexdigest()]
     return digest(*parts)
 

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from conv_attn.errors import UserError, first_line
 from conv_attn.hashing import files_digest
+from conv_attn.hub_token import fetch_token
 from conv_attn.settings import Dtype
 
 if TYPE_CHECKING:
@@ -31,6 +32,11 @@ class Checkpoint:
         return Path(self.name).is_absolute()
 
     @property
+    def local_files(self) -> list[str]:
+        """One that a node must see to load it, if it is a folder."""
+        return [f"{self.name}/config.json"] * self.is_folder
+
+    @property
     def identity(self) -> dict[str, str | None]:
         """What a resumed run must find unchanged. A folder may move."""
         return {"name": None if self.is_folder else self.name, "revision": self.revision}
@@ -38,6 +44,8 @@ class Checkpoint:
     def load(self, loader: Any, **options: Any) -> Any:
         """Calls `from_pretrained` on one of transformers' Auto classes."""
         revision = None if self.is_folder else self.revision
+        if not self.is_folder:
+            fetch_token()
         with _loading(self.name):
             return loader.from_pretrained(self.name, revision=revision, trust_remote_code=False, **options)
 
@@ -68,9 +76,9 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
     if (folder / "config.json").is_file():
         if revision:
             raise UserError(f"'{name}' is a folder, which has no revisions. Leave revision out.")
-        files = sorted((path.name, path) for path in folder.iterdir() if path.is_file())
+        files = sorted((path.name, str(path)) for path in folder.iterdir() if path.is_file())
         return Checkpoint(str(folder.resolve()), files_digest(files))
-    if folder.exists() or name.startswith(("/", ".", "~")):
+    if folder.exists() or name.startswith(("/", ".", "~")) or "://" in name:
         raise UserError(f"There is no model at '{name}': give a folder that holds a config.json, or a name on the Hub.")
     return Checkpoint(name, _hub_commit(name, revision))
 
@@ -78,6 +86,7 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
 def _hub_commit(name: str, revision: str | None) -> str:
     from huggingface_hub import errors, hf_hub_download
 
+    fetch_token()
     try:
         return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
     except errors.GatedRepoError as error:

@@ -3,6 +3,7 @@
 Flags and study files use these names. `jobs` checks types and unknown keys with pydantic; ranges are checked here.
 """
 
+import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
 from typing import Literal, Self, get_args
@@ -19,6 +20,8 @@ Dedup = Literal["near", "exact", "off"]
 Engine = Literal["auto", "vllm", "transformers"]
 
 AUDIT_SIZE = 2000
+WHOLE_DUMP = {"dedup": "exact", "random_share": 0.0007}
+"""A scan's defaults for all of a dump. `near` would shuffle 350 GB, and this share is about a million pages."""
 MAIN_VARIANT = "main"
 """What the settings themselves are called beside their variants."""
 
@@ -255,11 +258,15 @@ class TrainSettings:
 @dataclass(frozen=True, kw_only=True)
 class ScanSettings(Resources):
     sources: tuple[str, ...]
-    """WARC or WET files, or folders or globs of them."""
+    """Dumps such as CC-MAIN-2023-50; or `*.paths.gz` listings, WARC or WET files, or folders or globs of those."""
+    mirror: str | None = None
+    """What stands before a listing's lines, such as s3://commoncrawl. Default: Common Crawl's HTTPS server."""
+    connections: int | None = None
+    """The most shards that are read at once. Default: 10 over HTTP, and otherwise one a core."""
     classifier: str | None = None
     """A folder that `train` wrote. Default: the one that the same study trains."""
     shards: int | None = None
-    """How many shards to draw at random. Default: all."""
+    """How many shards to draw at random, from each dump. Default: all."""
     score_all: bool = False
     """Whether BERT reads every page, whatever the screen says."""
     random_share: float = 0.01
@@ -277,7 +284,7 @@ class ScanSettings(Resources):
     def __post_init__(self) -> None:
         super().__post_init__()
         _not_empty(self, "sources")
-        _at_least(self, shards=1)
+        _at_least(self, shards=1, connections=1)
         _fraction(self, "random_share", "threshold", "web_share")
 
 
@@ -317,6 +324,29 @@ class AuditSettings(Resources):
 
 
 @dataclass(frozen=True, kw_only=True)
+class PlanSettings:
+    """What `plan` assumes. Prices are US dollars, and the defaults are near AWS's on-demand ones in us-east-1."""
+
+    core_hour: float = 0.045
+    gpu_hour: float = 2.24
+    label: float = 0.1
+    """Twenty seconds of a person's time."""
+    nat_gigabyte: float = 0.045
+    region_gigabyte: float = 0.02
+    gpu_speed: float = 100
+    """How many cores a GPU replaces for BERT, if the trial has no GPU to measure."""
+    rate: float = 8.5e-5
+    """The true share of conversation. The default is the paper's."""
+    trial_seconds: float = 60
+
+    def __post_init__(self) -> None:
+        _at_least(
+            self, core_hour=0, gpu_hour=0, label=0, nat_gigabyte=0, region_gigabyte=0, gpu_speed=1, trial_seconds=1
+        )
+        _fraction(self, "rate")
+
+
+@dataclass(frozen=True, kw_only=True)
 class Study:
     """The stages to run, each optional, and the run folder that they share."""
 
@@ -324,6 +354,9 @@ class Study:
     """The run folder."""
     notice: str | None = None
     """A caution that the terminal and the report show beside the results."""
+    max_hours: float | None = None
+    """After so many hours the command stops. Running it again resumes."""
+    plan: PlanSettings = field(default_factory=PlanSettings)
     train: TrainSettings | None = None
     scan: ScanSettings | None = None
     audit: AuditSettings | None = None
@@ -331,6 +364,8 @@ class Study:
     themes: ThemesSettings | None = None
 
     def __post_init__(self) -> None:
+        if self.max_hours is not None and not self.max_hours > 0:
+            raise UserError(f"max_hours must be above 0, not {self.max_hours}.")
         if not (self.train or self.has_results):
             raise UserError("The study has no stage. Add train, scan, audit, attention or themes.")
         if not self.out and (self.has_results or not (self.train and self.train.out)):
@@ -339,9 +374,17 @@ class Study:
             raise UserError("The scan has no classifier. Set scan.classifier, or add a train stage.")
 
     @property
+    def train_out(self) -> str | None:
+        return (self.train.out or f"{(self.out or '').rstrip('/')}/classifier") if self.train else None
+
+    @property
     def has_results(self) -> bool:
         """Whether it writes a run folder, and not just a classifier."""
         return bool(self.scan or self.audit or self.attention or self.themes)
+
+
+def is_dump(source: str) -> bool:
+    return bool(re.fullmatch(r"CC-MAIN-\d{4}-\d{2}", source))
 
 
 def choose_baselines(asked: Sequence[str], domains: Collection[str]) -> tuple[str, ...]:
@@ -366,7 +409,7 @@ def _check_domains(domains: dict[str, Domain], baseline: Sequence[str]) -> None:
 def _at_least(settings: object, **minimums: int) -> None:
     for name, minimum in minimums.items():
         value = getattr(settings, name)
-        if value is not None and value < minimum:
+        if value is not None and not value >= minimum:
             raise UserError(f"{name} must be at least {minimum}, not {value}.")
 
 

@@ -3,8 +3,10 @@
 Each command imports what it needs, which keeps `--help` and early errors quick.
 """
 
+import json
 import sys
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -39,11 +41,19 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-Out = Annotated[str, Option(metavar="RUN", help="The run folder. Running the command again resumes it.")]
+Out = Annotated[
+    str, Option(metavar="RUN", help="The run folder, local or s3://. Running the command again resumes it.")
+]
 Replicas = Annotated[int | None, Option(help="Copies of the model. Default: one a GPU, or sized to the cores.")]
 Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. Default: what the cluster has.")]
 Seed = Annotated[int, Option(help="Decides every random draw.")]
 Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers print.")]
+MaxHours = Annotated[float | None, Option(help="Stop after so many hours. Running the command again resumes.")]
+StudyName = Annotated[str, Argument(help="A YAML file, or a built-in study: demo, paper, full-dump.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as attention.samples=100. Repeats.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
 SpeakersOption = Annotated[Speakers, Option(help="The labels before a transcript's turns.")]
 MarkupOption = Annotated[Markup, Option(help="Transcribers' marks in transcripts.")]
 TextColumn = Annotated[str, Option(help="The field of JSONL or Parquet records that holds the text.")]
@@ -59,22 +69,42 @@ Language = Annotated[str, Option(help="The language of the pages that count: a t
 
 @app.command()
 def run(
-    study: Annotated[str, Argument(help="A YAML file, or the built-in study: demo.")],
+    study: StudyName,
     out: Annotated[str | None, Option(metavar="RUN", help="The run folder, in place of the study's.")] = None,
-    overrides: Annotated[
-        list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as attention.samples=100. Repeats.")
-    ] = None,
+    overrides: Overrides = None,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
     """Run or resume every stage of a study, and write its report."""
     from jobs.execute import execute
 
-    execute(study_file.load_study(study, out, overrides or ()), verbose=verbose)
+    loaded = study_file.load_study(study, out, overrides or ())
+    execute(loaded if max_hours is None else replace(loaded, max_hours=max_hours), verbose=verbose)
+
+
+@app.command()
+def plan(study: StudyName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+    """Estimate the hours, dollars and interval of a study's scan and audit, from a short trial."""
+    from conv_attn.report.plan import plan_table
+    from jobs.plan import make_plan
+
+    made = make_plan(study_file.load_study(study, None, overrides or ()))
+    print(json.dumps(made, indent=2)) if as_json else terminal.print_tables([plan_table(made)])
+
+
+@app.command()
+def status(run: Annotated[str, Argument(help="A run folder.")], as_json: AsJson = False) -> None:
+    """Show a run's progress, failures and estimate so far. Safe while it runs."""
+    from conv_attn.report.status import status_tables
+    from conv_attn.store.status import describe
+
+    described = describe(run)
+    print(json.dumps(described, indent=2)) if as_json else terminal.print_tables(status_tables(described))
 
 
 @app.command()
 def init(
-    study: Annotated[str, Argument(help="The built-in study: demo.")],
+    study: Annotated[str, Argument(help="A built-in study: demo, paper, full-dump.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it. Default: STUDY.yaml.")] = None,
 ) -> None:
     """Copy a built-in study, with its comments, for editing."""
@@ -128,11 +158,12 @@ def attention(
     gpus: Gpus = None,
     gpus_per_replica: Annotated[int, Option(help="For a model too large for one GPU.")] = Attention.gpus_per_replica,
     seed: Seed = Attention.seed,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
     """Measure each head's attention distance and entropy on each domain, and compare the domains."""
     settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
-    _execute({"out": out, "attention": settings}, verbose)
+    _execute({"out": out, "attention": settings}, context)
 
 
 @app.command()
@@ -151,11 +182,12 @@ def themes(
     replicas: Replicas = None,
     gpus: Gpus = None,
     seed: Seed = Themes.seed,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
     """Find themes that the domains share, and measure how each domain moves between them."""
     settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
-    _execute({"out": out, "themes": settings}, verbose)
+    _execute({"out": out, "themes": settings}, context)
 
 
 @app.command()
@@ -207,32 +239,43 @@ def train(
     screen_pass: Annotated[float, Option(help="The share of negatives that the screen passes.")] = Train.screen_pass,
     gpus: Gpus = None,
     seed: Seed = Train.seed,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
     """Fine-tune the conversation classifier, and fit the screen that goes before it."""
-    _execute({"train": _settings(context)}, verbose)
+    _execute({"train": _settings(context)}, context)
 
 
 @app.command()
 def scan(
     context: typer.Context,
-    sources: Annotated[list[str], Argument(metavar="SOURCE...", help="WARC or WET files, folders or globs.")],
+    sources: Annotated[
+        list[str], Argument(metavar="SOURCE...", help="Dumps such as CC-MAIN-2023-50, listings, or WARC or WET files.")
+    ],
     classifier: Annotated[str, Option(help="A folder that train wrote.")],
     out: Out,
     shards: Annotated[int | None, Option(help="How many shards to draw at random. Default: all.")] = None,
+    mirror: Annotated[str | None, Option(help="Where dumps are read from, such as s3://commoncrawl.")] = None,
+    connections: Annotated[int | None, Option(help="The most shards read at once. Default: 10 over HTTP.")] = None,
     score_all: Annotated[bool, Option("--score-all", help="Send every page to BERT.")] = Scan.score_all,
-    random_share: Annotated[float, Option(help="The share of screened-out pages that BERT reads.")] = Scan.random_share,
+    random_share: Annotated[
+        float | None, Option(help="The share of screened-out pages that BERT reads. Default: 0.01.")
+    ] = None,
     threshold: Annotated[float, Option(help="The score from which a page counts.")] = Scan.threshold,
     language: Language = Scan.language,
-    dedup: Annotated[Dedup, Option(help="The copies that the deduplicated estimate leaves out.")] = Scan.dedup,
+    dedup: Annotated[Dedup | None, Option(help="The copies that deduplication leaves out. Default: near.")] = None,
     web_share: Annotated[float, Option(help="The web's part of a pretraining mix.")] = Scan.web_share,
     replicas: Replicas = None,
     gpus: Gpus = None,
     seed: Seed = Scan.seed,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
-    """Count the pages of a crawl that the classifier calls conversation."""
-    _execute({"out": out, "scan": _settings(context, "out")}, verbose)
+    """Count the pages of a crawl that the classifier calls conversation.
+
+    For a dump without --shards, the defaults are --dedup exact and --random-share 0.0007.
+    """
+    _execute({"out": out, "scan": _settings(context, "out")}, context)
 
 
 @app.command()
@@ -252,10 +295,11 @@ def audit(
     replicas: Replicas = None,
     gpus: Gpus = None,
     gpus_per_replica: Annotated[int, Option(help="For a judge too large for one GPU.")] = Audit.gpus_per_replica,
+    max_hours: MaxHours = None,
     verbose: Verbose = False,
 ) -> None:
     """Label a sample of a scan's pages, for an estimate that holds when the classifier is wrong."""
-    _execute({"out": run, "audit": _settings(context, "run")}, verbose)
+    _execute({"out": run, "audit": _settings(context, "run")}, context)
 
 
 @app.command()
@@ -283,7 +327,9 @@ def report(run: Annotated[str, Argument(help="A run folder.")]) -> None:
 def _settings(context: typer.Context, *others: str) -> dict[str, Any]:
     """The command's flags, which have the names of the stage's settings, apart from `others`."""
     return {
-        name: value for name, value in context.params.items() if name not in (*others, "verbose") and value is not None
+        name: value
+        for name, value in context.params.items()
+        if name not in (*others, "verbose", "max_hours") and value is not None
     }
 
 
@@ -297,10 +343,11 @@ def _domains(pairs: Sequence[str], text_column: str) -> dict[str, Any]:
     return domains
 
 
-def _execute(study: dict[str, Any], verbose: bool) -> None:
+def _execute(study: dict[str, Any], context: typer.Context) -> None:
     from jobs.execute import execute
 
-    execute(study_file.validate_study(study), verbose=verbose)
+    flags = context.params
+    execute(study_file.validate_study(study | {"max_hours": flags["max_hours"]}), verbose=flags["verbose"])
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

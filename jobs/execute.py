@@ -1,32 +1,33 @@
 """Runs a validated study, and shows what came of it."""
 
+import logging
+import time
+from collections import Counter
+from contextlib import ExitStack
+
 from conv_attn.errors import LostWorkError
 from conv_attn.report.model_card import classifier_table
 from conv_attn.report.page import headline_tables, write_report
 from conv_attn.report.results import Results
+from conv_attn.report.status import used_text
 from conv_attn.settings import Study
+from conv_attn.store import status
 from conv_attn.store.crawl import LEDGER
+from conv_attn.store.lock import locked
 from conv_attn.store.run import RunFolder
 from jobs.sample import expand_study
 from jobs.terminal import print_tables, printable
-from pipelines.study import run_study
+from pipelines.study import Outcome, folders_written, run_study
+
+log = logging.getLogger(__name__)
 
 
 def execute(study: Study, *, verbose: bool) -> None:
-    outcome = run_study(expand_study(study), verbose=verbose)
-    if outcome.classifier:
-        card = outcome.classifier.card()
-        print_tables([classifier_table(card)])
-        print(printable(f"Classifier: {outcome.classifier.root}"))
-        if not outcome.run:
-            _print_cautions(card["notices"])
-    if outcome.run:
-        publish(outcome.run)
-        if outcome.failed_shards:
-            raise LostWorkError(
-                f"{outcome.failed_shards} of the shards could not be read and are left out of the estimate. "
-                f"{outcome.run.path(LEDGER)} lists them. Replace them, and run the command again to add them."
-            )
+    started = time.time()
+    with ExitStack() as locks:
+        for folder in folders_written(study):
+            locks.enter_context(locked(folder))
+        _show(run_study(expand_study(study), verbose=verbose, started=started))
 
 
 def publish(run: RunFolder) -> None:
@@ -36,6 +37,25 @@ def publish(run: RunFolder) -> None:
     print_tables(headline_tables(results))
     _print_cautions(results.cautions)
     print(printable(f"\nReport: {path}"))
+
+
+def _show(outcome: Outcome) -> None:
+    if (folder := outcome.run or outcome.classifier) and (used := status.read(folder).get("used")):
+        log.info("In all, %s has used %s.", folder.root, used_text(used))
+    if outcome.classifier:
+        card = outcome.classifier.card()
+        print_tables([classifier_table(card)])
+        print(printable(f"Classifier: {outcome.classifier.root}"))
+        if not outcome.run:
+            _print_cautions(card["notices"])
+    if outcome.run:
+        publish(outcome.run)
+    if causes := Counter(cause for failed in outcome.failed_shards.values() for cause in failed.values()):
+        ledgers = " and ".join(folder.path(LEDGER) for folder in outcome.failed_shards)
+        raise LostWorkError(
+            f"{causes.total()} of the shards could not be read and are left out of the estimate (most often: "
+            f"{causes.most_common(1)[0][0]}). They are listed in {ledgers}. Run the command again to retry them."
+        )
 
 
 def _print_cautions(cautions: list[str]) -> None:

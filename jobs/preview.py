@@ -4,10 +4,13 @@ import json
 import logging
 import tempfile
 from collections.abc import Iterator
+from itertools import islice
 
 from conv_attn.corpus.sampling import describe_counts
 from conv_attn.corpus.sources import Corpus
+from conv_attn.crawl.download import is_remote
 from conv_attn.crawl.extract import check_language
+from conv_attn.crawl.listings import is_listing
 from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.crawl.shards import is_shard, list_shards
 from conv_attn.crawl.stream import DamagedShardError
@@ -26,8 +29,12 @@ SHOWN_DOCUMENTS, SHOWN_CHARACTERS = 3, 600
 def preview(source: str, *, as_json: bool, speakers: Speakers, markup: Markup, text_column: str, language: str) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sources = expand_sources([source], Folder(scratch))
-        if any(map(is_shard, find_files(sources[0])[1])):
+        named = is_listing(sources[0]) or is_shard(sources[0])
+        if named or any(map(is_shard, find_files(sources[0])[1])):
             texts = _pages(sources, language)
+            if not as_json and (is_listing(sources[0]) or is_remote(sources[0])):
+                log.info("Reading only the first pages. --json reads them all.")
+                texts = islice(texts, SHOWN_DOCUMENTS)
         else:
             texts = _documents(Corpus(Domain(sources=sources, text_column=text_column)), speakers, markup)
         count = 0
@@ -54,8 +61,8 @@ def _pages(sources: tuple[str, ...], language: str) -> Iterator[tuple[str, str]]
     tally = Tally()
     for shard in sorted(list_shards(sources, seed=0), key=lambda shard: shard.name):
         try:
-            yield from ((page.url, page.text) for page in read_pages(shard.path, language, tally))
+            yield from ((page.url, page.text) for page in read_pages(shard, language, tally))
         except DamagedShardError as error:
-            raise UserError(f"{shard.path} is damaged, and a scan would leave it out: {error}.") from error
+            raise UserError(f"{shard.location} cannot be read, and a scan would leave it out: {error}.") from error
     pages = tally.records - tally.dropped.total()
     log.info("%d pages in %d records; dropped: %s.", pages, tally.records, describe_counts(tally.dropped))

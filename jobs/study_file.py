@@ -14,7 +14,7 @@ from ruamel.yaml import YAML, YAMLError
 
 from conv_attn.errors import UserError, first_line
 from conv_attn.files import local_path
-from conv_attn.settings import Study
+from conv_attn.settings import WHOLE_DUMP, Study, is_dump
 
 BUILT_IN = files("jobs") / "studies"
 
@@ -47,6 +47,7 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
 def validate_study(data: dict[str, Any]) -> Study:
     _spell_out(data)
     _borrow_domains(data)
+    _size_for_whole_dumps(_table(data.get("scan")))
     _check_keys(Study, data, "")
     try:
         # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
@@ -120,6 +121,12 @@ def _borrow_domains(data: dict[str, Any]) -> None:
         for key in ("group_by", "markup"):
             if key in attention:
                 themes.setdefault(key, attention[key])
+
+
+def _size_for_whole_dumps(scan: dict[str, Any]) -> None:
+    sources = scan.get("sources")
+    if isinstance(sources, list | tuple) and any(is_dump(str(one)) for one in sources) and not scan.get("shards"):
+        scan |= WHOLE_DUMP | scan
 
 
 def _table(value: Any) -> dict[str, Any]:

@@ -56,6 +56,9 @@ class AttentionStage:
         for model in self.pending:
             model.place(nodes)
 
+    def shared_paths(self) -> tuple[list[str], list[str]]:
+        return [], [file for model in self.pending for file in model.checkpoint.local_files]
+
     def run(self) -> None:
         folders = [member.folder.root for member in self.members]
         compared = folders != [self.folder.root]

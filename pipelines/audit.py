@@ -83,6 +83,9 @@ class AuditStage:
         if self.settings.engine == "vllm" and self.placement.device == "cpu":
             raise UserError("vLLM needs a GPU, and the audit has none. Add one, or leave --engine out.")
 
+    def shared_paths(self) -> tuple[list[str], list[str]]:
+        return [], self.spec.checkpoint.local_files if self.spec and self.spec.checkpoint else []
+
     def run(self) -> None:
         auditing.draw_sample(self.folder, self.shards, self.size)
         record = self.record | {"versions": [package_versions()]}

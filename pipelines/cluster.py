@@ -4,16 +4,20 @@ import logging
 import os
 import secrets
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from contextlib import ExitStack, chdir, contextmanager, redirect_stderr
 from pathlib import Path
 from typing import Any
 
+from conv_attn import s3
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.files import local_path
 
 log = logging.getLogger(__name__)
 
+NODE_ID = "ray.io/node-id"
+"""The label by which work is sent to a node, or kept from it."""
 LOCAL_ONLY = {
     "RAY_USAGE_STATS_ENABLED": "0",
     "RAY_USAGE_STATS_REPORT_URL": "disabled",
@@ -31,20 +35,23 @@ def make_ray_home(folder: Path) -> None:
 
 def check_outlives_job(out: str) -> None:
     """Ray Jobs runs the command in a copy of the working folder, which it later deletes."""
-    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ:
+    if "RAY_JOB_CONFIG_JSON_ENV_VAR" not in os.environ or s3.is_url(out):
         return
     if not Path(os.path.expanduser(out)).is_absolute() or "working_dir_files" in local_path(out).parts:
         raise UserError(
             f"Under `ray job submit`, '{out}' would be written to a temporary folder and lost. "
-            "Give an absolute path on a file system that all nodes share."
+            "Give an s3:// URL, or an absolute path on a file system that all nodes share."
         )
+
+
+def started_here() -> bool:
+    return os.environ.get("RAY_ADDRESS", "") in ("", "local")
 
 
 @contextmanager
 def connect(*, verbose: bool = False) -> Iterator[None]:
     """Joins the cluster at RAY_ADDRESS, or starts a local one. A worker's error comes out as one message."""
-    address = os.environ.get("RAY_ADDRESS") or "local"
-    if address == "local":
+    if started_here():
         os.environ.update(LOCAL_ONLY)
         if not {"RAY_AUTH_TOKEN", "RAY_AUTH_TOKEN_PATH"} & os.environ.keys():
             os.environ["RAY_AUTH_TOKEN"] = secrets.token_hex(32)
@@ -56,7 +63,7 @@ def connect(*, verbose: bool = False) -> Iterator[None]:
             # Workers put the folder that is current during `ray.init` first on their import path. It must be the one
             # that holds our packages, and not the user's, where a pipelines.py would shadow ours.
             with chdir(Path(__file__).parents[1]):
-                session = _start_local(options, stack) if address == "local" else _join(address, options)
+                session = _start_local(options, stack) if started_here() else _join(os.environ["RAY_ADDRESS"], options)
             if not verbose:
                 stack.enter_context(_chatter_to(Path(session["session_dir"], "logs", "conv-attn-driver.log")))
             stack.callback(ray.shutdown)
@@ -123,6 +130,14 @@ def _chatter_to(path: Path) -> Iterator[None]:
                 yield
         finally:
             os.dup2(terminal.fileno(), 2)
+
+
+def capacity() -> Counter[str]:
+    """The `nodes`, `cores` and `gpus` that are up, whoever uses them."""
+    import ray
+
+    up = [node["Resources"] for node in ray.nodes() if node["Alive"]]
+    return Counter(nodes=len(up), cores=sum(one.get("CPU", 0) for one in up), gpus=sum(one.get("GPU", 0) for one in up))
 
 
 def node_id() -> str:

@@ -1,12 +1,22 @@
 """How many replicas a stage gets, and of what size. Ray would wait for ever on a request that cannot be met."""
 
-from collections.abc import Mapping, Sequence
+import logging
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from ruamel.yaml import YAML
 
 from conv_attn.errors import UserError
 from conv_attn.settings import Resources
+from pipelines.cluster import NODE_ID, started_here
 
-UNLIMITED_NODES = 1000
+log = logging.getLogger(__name__)
+
+SCALING_POLICY = "RAY_DATA_CLUSTER_AUTOSCALER"
 
 
 @dataclass(frozen=True)
@@ -48,18 +58,58 @@ class Placement:
 
 
 def cluster_nodes() -> list[Node]:
-    """All that the cluster can ever give: its autoscaler's limits if it has one, or else its live nodes."""
+    """All that the cluster can ever give: its autoscaler's limits if they are known, or else its live nodes."""
     import ray
 
-    # Ray has no public call for the autoscaler's limits. Ray Data reads them in the same way.
-    config = ray._private.state.state.get_cluster_config()
-    groups = config.node_group_configs if config else []
-    possible = [
-        Node.of(group.resources)
-        for group in groups
-        for _ in range(UNLIMITED_NODES if group.max_count < 0 else group.max_count)
+    live = [node for node in ray.nodes() if node["Alive"]]
+    # Ray's autoscalers do not report their limits, but `ray up` leaves its file on the head, where jobs run.
+    path = Path.home() / "ray_bootstrap_config.yaml"
+    config = YAML(typ="safe", pure=True).load(path) if path.exists() and not started_here() else None
+    return nodes_of(config or {}) or [Node.of(node["Resources"]) for node in live]
+
+
+def nodes_of(config: Mapping[str, Any]) -> list[Node]:
+    """Of a cluster file, with the resources that `ray up` has filled in."""
+    kinds, most = config.get("available_node_types", {}), config.get("max_workers", 0)
+    workers = [
+        Node.of(kind.get("resources", {})) for kind in kinds.values() for _ in range(kind.get("max_workers", most))
     ]
-    return possible or [Node.of(node["Resources"]) for node in ray.nodes() if node["Alive"]]
+    # If the overall limit is lower than their sum, GPUs must not be the ones that are overlooked.
+    workers = sorted(workers, key=lambda node: -node.gpus)[:most]
+    return [Node.of(kinds[config["head_node_type"]].get("resources", {})), *workers] if workers else []
+
+
+def beside_readers(placement: Placement, nodes: Sequence[Node], replica_bytes: float) -> dict[str, Any]:
+    """Ray's options for the actors of a scan.
+
+    If they reserved cores, they could leave none for the tasks that feed them, and the job would hang. So on CPUs
+    they reserve memory, which spreads them over the nodes, and they keep off a head that offers no cores.
+    """
+    import ray
+
+    if not placement.cores:
+        return {"num_cpus": 0, "num_gpus": placement.gpus}
+    barred = [node["NodeID"] for node in ray.nodes() if node["Alive"] and not node["Resources"].get("CPU")]
+    options = {"num_cpus": 0, "memory": int(min(replica_bytes, max(node.memory for node in nodes if node.cpus) / 2))}
+    return options | ({"label_selector": {NODE_ID: f"!in({','.join(barred)})"}} if barred else {})
+
+
+@contextmanager
+def scaling_within(dataset: Any, cpus: int, gpus: int) -> Iterator[None]:
+    """While the dataset runs, it asks for no node beyond these limits.
+
+    Ray Data's default policy doubles whatever is in full use, limits or not, and would start GPU nodes that get no
+    work. Its second one keeps to them.
+    """
+    options = dataset.context.execution_options
+    options.resource_limits = options.resource_limits.copy(cpu=cpus, gpu=gpus)
+    before = os.environ.get(SCALING_POLICY)
+    os.environ[SCALING_POLICY] = before or "V2"
+    try:
+        yield
+    finally:
+        if not before:
+            del os.environ[SCALING_POLICY]
 
 
 def place(
@@ -70,7 +120,8 @@ def place(
     gpus = all_gpus if asked.gpus is None else asked.gpus
     if gpus > all_gpus:
         raise UserError(
-            f"{stage} asks for {_count(gpus, 'GPU')}, and the cluster can give {all_gpus}. Lower --gpus, or add GPUs."
+            f"{stage} asks for {_count(gpus, 'GPU')}, and the cluster can give {all_gpus}. Lower --gpus, or add GPUs. "
+            "Only the autoscaler of `ray up` is waited for; under another, start the GPU nodes first."
         )
     on_gpus = min(gpus // gpus_each, sum(node.gpus // gpus_each for node in nodes))
     if gpus_each > 1 and not on_gpus:
@@ -89,6 +140,10 @@ def place(
     if gpus:
         return Placement(max(1, min(asked.replicas or on_gpus, units)), cores=0, gpus=gpus_each)
 
+    if asked.gpus is None and not started_here():
+        log.warning(
+            "%s runs on CPUs, since the cluster shows no GPU. --gpus 0 says so, and --gpus 1 forbids it.", stage
+        )
     fitting = sum(int(min(node.cpus, node.memory / replica_bytes)) for node in nodes)
     replicas = max(1, min(asked.replicas or fitting, units))
     sizes = range(1, max(node.cpus for node in nodes) + 1)

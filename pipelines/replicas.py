@@ -1,18 +1,13 @@
 """A pool of actors that each hold a model, and work through units."""
 
-import logging
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Any, TypeVar
 
 from pipelines.placement import Placement
-
-log = logging.getLogger(__name__)
+from pipelines.tries import TRIES
 
 Unit = TypeVar("Unit")
-
-RESTARTS = 2
-QUIET_SECONDS = 120
 
 
 def work_through(
@@ -24,7 +19,8 @@ def work_through(
     """
     import ray
 
-    actor: Any = ray.remote(kind).options(max_restarts=RESTARTS, max_task_retries=RESTARTS, **placement.ray_options)
+    # A replica may lose any number of spot nodes. It is a unit that keeps killing it that ends the run.
+    actor: Any = ray.remote(kind).options(max_restarts=-1, max_task_retries=TRIES - 1, **placement.ray_options)
     replicas: list[Any] = [actor.remote(*arguments) for _ in range(placement.replicas)]
     queue, busy = deque(units), {}
 
@@ -40,9 +36,7 @@ def work_through(
         for replica in replicas:
             employ(replica)
         while busy:
-            finished, _ = ray.wait(list(busy), timeout=QUIET_SECONDS)
-            if not finished:
-                log.info("%d units are in flight, or waiting for the cluster or the model.", len(busy))
+            finished, _ = ray.wait(list(busy))
             for reference in finished:
                 replica, unit = busy.pop(reference)
                 result = ray.get(reference)

@@ -1,22 +1,46 @@
 """Runs a study's stages in order. Every check that can be made comes before the first stage starts."""
 
 import logging
+from collections import Counter
+from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from pathlib import PurePath
+from typing import Protocol
 
-from conv_attn.files import local_path
-from conv_attn.settings import AttentionSettings, Study, ThemesSettings
-from conv_attn.store.classifier import ClassifierFolder
+from conv_attn.crawl.listings import dumps_of
+from conv_attn.errors import UserError
+from conv_attn.files import absolute
+from conv_attn.settings import AttentionSettings, AuditSettings, Study, ThemesSettings
+from conv_attn.store import dumps
+from conv_attn.store.classifier import CARD, ClassifierFolder
 from conv_attn.store.run import RunFolder
 from pipelines.attention import AttentionStage
 from pipelines.audit import AuditStage
-from pipelines.cluster import check_outlives_job, connect
-from pipelines.placement import cluster_nodes
+from pipelines.cluster import capacity, check_outlives_job, connect
+from pipelines.placement import Node, cluster_nodes
 from pipelines.scan import ScanStage
 from pipelines.themes import ThemesStage
 from pipelines.train import TrainStage
+from pipelines.visibility import check_visible
+from pipelines.watch import Watch
 
 log = logging.getLogger(__name__)
+
+
+class Stage(Protocol):
+    """Its constructor checks all that needs no Ray, and writes nothing."""
+
+    @property
+    def pending(self) -> object:
+        """True if it needs Ray."""
+
+    def place(self, nodes: Sequence[Node]) -> None: ...
+
+    def shared_paths(self) -> tuple[list[str], list[str]]:
+        """The folders that its workers write, and files that they read."""
+
+    def run(self) -> None: ...
 
 
 @dataclass(frozen=True)
@@ -25,46 +49,110 @@ class Outcome:
     """None if the study only trains."""
     classifier: ClassifierFolder | None
     """The one that the study trains."""
-    failed_shards: int
+    failed_shards: dict[RunFolder, dict[str, str]]
+    """Their causes, for each folder that has any."""
 
 
-def run_study(study: Study, *, verbose: bool = False) -> Outcome:
-    notices = [study.notice] if study.notice else []
-    train_out = (study.train.out or f"{study.out}/classifier") if study.train else None
-    for out in filter(None, (study.out, train_out, study.audit.sheet if study.audit else None)):
+def folders_written(study: Study) -> list[str]:
+    """Those to lock, outer ones first. Checks that they can be written, and writes nothing."""
+    for out in filter(None, (study.out, study.train_out, study.audit.sheet if study.audit else None)):
         check_outlives_job(out)
-    run = RunFolder.for_writing(study.out) if study.out and study.has_results else None
+    folders = []
+    if study.out and study.has_results:
+        run = RunFolder.for_writing(study.out)
+        folders += [run.root, *(home.root for home in _homes(study, run).values())]
+    # Any number of studies may share a finished classifier.
+    if study.train_out and not (classifier := ClassifierFolder.at(study.train_out)).exists(CARD):
+        folders.append(ClassifierFolder.for_writing(classifier.root).root)
+    return sorted(set(folders))
 
-    scan = ScanStage(study.scan, run, notices) if study.scan and run else None
-    train = TrainStage(study.train, train_out, notices) if study.train and train_out else None
-    classifier = (study.scan.classifier or train_out) if study.scan else None
-    trains_classifier = train and train.pending and classifier and str(local_path(classifier)) == train.folder.root
-    if scan and classifier and not trains_classifier:
-        scan.use_classifier(classifier)
-    audit = AuditStage(study.audit, run, after_scan=bool(scan)) if study.audit and run else None
+
+def run_study(study: Study, *, verbose: bool = False, started: float) -> Outcome:
+    """The caller holds the locks of `folders_written`, and began at the time `started`."""
+    notices = [study.notice] if study.notice else []
+    run = RunFolder.for_writing(study.out) if study.out and study.has_results else None
+    homes = _homes(study, run) if run else {}
+
+    scans = _scans(study, run, homes, notices) if run else {}
+    train = TrainStage(study.train, study.train_out, notices) if study.train and study.train_out else None
+    classifier = (study.scan.classifier or study.train_out) if study.scan else None
+    trains_classifier = train and train.pending and classifier and absolute(classifier) == train.folder.root
+    if classifier and not trains_classifier:
+        _use_classifier(scans, classifier)
+    audits = _audits(study.audit, run, homes, after_scan=bool(scans)) if study.audit and run else []
     attention = AttentionStage(study.attention, run, notices) if study.attention and run else None
     themes = ThemesStage(study.themes, run, notices) if study.themes and run else None
 
     _announce_baseline(study.attention)
     _announce_baseline(study.themes)
 
-    working = [stage for stage in (train, scan, audit, attention, themes) if stage and stage.pending]
+    stages: list[Stage] = [stage for stage in (train, *scans.values(), *audits, attention, themes) if stage]
+    working = [stage for stage in stages if stage.pending]
     with connect(verbose=verbose) if working else nullcontext():
-        for stage in working:
-            stage.place(cluster_nodes())
-        if train:
-            train.run()
-        if scan and classifier:
-            if trains_classifier:
-                scan.use_classifier(classifier)
-            scan.run()
-        if audit:
-            audit.run()
-        if attention:
-            attention.run()
-        if themes:
-            themes.run()
-    return Outcome(run, train.folder if train else None, len(scan.failed) if scan else 0)
+        if working:
+            nodes = cluster_nodes()
+            for stage in working:
+                stage.place(nodes)
+        watch = Watch(
+            run or ClassifierFolder.at(study.train_out or ""),
+            study.max_hours,
+            lambda: {name: scan.snapshot() for name, scan in scans.items()},
+            capacity if working else Counter,
+            started,
+        )
+        with watch.running() if working or run else nullcontext():
+            if working:
+                check_visible([stage.shared_paths() for stage in working], nodes)
+            if run and scans:
+                dumps.record(run, homes)
+            for stage in stages:
+                stage.run()
+                if stage is train and classifier and trains_classifier:
+                    _use_classifier(scans, classifier)
+    failed = {scan.folder: scan.failed for scan in scans.values() if scan.failed}
+    return Outcome(run, train.folder if train else None, failed)
+
+
+def _homes(study: Study, run: RunFolder) -> dict[str, RunFolder]:
+    """Each dump's folder: of the dumps to scan, or else of the earlier ones that are to be audited."""
+    if study.scan:
+        return dumps.homes(run, dumps_of(study.scan.sources))
+    trend = run.stages().get(dumps.STAGE) if study.audit else None
+    if not trend or (study.audit and study.audit.labels):
+        return {}
+    return {dump: folder for dump, folder in dumps.members(run, trend).items() if folder}
+
+
+def _scans(study: Study, run: RunFolder, homes: dict[str, RunFolder], notices: list[str]) -> dict[str, ScanStage]:
+    if not study.scan:
+        return {}
+    if not homes:
+        first, *others = study.scan.sources
+        return {first + f" and {len(others)} more" * bool(others): ScanStage(study.scan, run, notices)}
+    return {dump: ScanStage(replace(study.scan, sources=(dump,)), home, notices) for dump, home in homes.items()}
+
+
+def _use_classifier(scans: dict[str, ScanStage], location: str) -> None:
+    classifier = ClassifierFolder.open(location)
+    for scan in scans.values():
+        scan.use_classifier(classifier)
+
+
+def _audits(
+    settings: AuditSettings, run: RunFolder, homes: dict[str, RunFolder], *, after_scan: bool
+) -> list[AuditStage]:
+    """One for each dump, with a sheet of its own."""
+    several = len(homes) > 1 or (not homes and dumps.STAGE in run.stages() and "scan" not in run.stages())
+    if settings.labels and several:
+        raise UserError(f"A sheet belongs to one dump. Hand it in with `audit {run.root}/dumps/DUMP --labels`.")
+    if not several:
+        return [AuditStage(settings, next(iter(homes.values()), run), after_scan=after_scan)]
+    stages = []
+    for dump, home in homes.items():
+        stem = PurePath(settings.sheet or "").stem
+        sheet = settings.sheet and str(PurePath(settings.sheet).with_stem(f"{stem}-{dump}"))
+        stages.append(AuditStage(replace(settings, sheet=sheet), home, after_scan=after_scan))
+    return stages
 
 
 def _announce_baseline(stage: AttentionSettings | ThemesSettings | None) -> None:

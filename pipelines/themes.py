@@ -82,6 +82,9 @@ class ThemesStage:
     def place(self, nodes: Sequence[Node]) -> None:
         self.placement = place("themes", self.settings, nodes, len(self.pending), encoder_bytes(self.checkpoint))
 
+    def shared_paths(self) -> tuple[list[str], list[str]]:
+        return [], self.checkpoint.local_files
+
     def run(self) -> None:
         self.folder.begin("themes", self.record)
         left = sum(unit.stop - unit.start for unit in self.pending)

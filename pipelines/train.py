@@ -17,6 +17,7 @@ from conv_attn.store.run import package_versions, refuse_changes
 from conv_attn.store.training import Unfinished
 from pipelines.placement import Node, Placement, place
 from pipelines.progress import progress
+from pipelines.tries import TRIES
 
 log = logging.getLogger(__name__)
 
@@ -63,6 +64,9 @@ class TrainStage:
     def place(self, nodes: Sequence[Node]) -> None:
         self.placement = place("train", Resources(gpus=self.settings.gpus), nodes, units=1, replica_bytes=1)
 
+    def shared_paths(self) -> tuple[list[str], list[str]]:
+        return [self.folder.root], self.base.local_files
+
     def run(self) -> None:
         if not self.pending:
             log.info("train: %s is already trained with these settings.", self.folder.root)
@@ -74,16 +78,27 @@ class TrainStage:
             examples = make_examples(self.sources.by_role, self.splits.documents, self.settings)
             self.work.begin(self.card, EXAMPLES, examples)
         log.info("train: fine-tuning %s on %s.", self.settings.base_model, self.placement)
-        trained = _follow(self._stream())
+        trained = self._train()
         card = self.card | trained.results | {"notices": self.card["notices"] + trained.notices}
         screen = replace(trained.screen, training_pages=frozenset(self.sources.audited))
         self.folder.save(screen, trained.model_files, card, model_card(card))
         self.work.clear()
 
+    def _train(self) -> Any:
+        """Each try resumes from the last checkpoint."""
+        import ray
+
+        for _ in range(TRIES - 1):
+            try:
+                return _follow(self._stream())
+            except (ray.exceptions.WorkerCrashedError, ray.exceptions.NodeDiedError, ray.exceptions.ObjectLostError):
+                log.warning("train: the worker was lost. Resuming from the last checkpoint.")
+        return _follow(self._stream())
+
     def _stream(self) -> Iterator[Any]:
         import ray
 
-        # Ray would skip as many of a retry's reports as it has seen, so a lost worker ends the command instead.
+        # Ray would skip as many of a retry's reports as it has seen, so the retries are ours.
         task = ray.remote(_train).options(max_retries=0, **self.placement.ray_options)
         references: Any = task.remote(self.work, self.base, self.settings, self.placement)
         return map(ray.get, references)

@@ -1,5 +1,9 @@
+import itertools
+import logging
 import os
+import re
 import secrets
+from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
@@ -7,6 +11,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
+from conv_attn import s3
 from conv_attn.report.plots import Plot
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
@@ -14,11 +19,28 @@ from pipelines.placement import Node
 from tests import crawls, helpers
 
 # Before anything imports Ray: no outside contact, and never a cluster of the user's.
-os.environ.update(LOCAL_ONLY, AWS_EC2_METADATA_DISABLED="true", RAY_AUTH_TOKEN=secrets.token_hex(32))
+os.environ.update(LOCAL_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1", TRANSFORMERS_VERBOSITY="error")
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")))
-for name in ("RAY_ADDRESS", "RAY_API_SERVER_ADDRESS"):
+for name in (
+    "RAY_ADDRESS",
+    "RAY_API_SERVER_ADDRESS",
+    "CONV_ATTN_HF_SECRET",
+    *filter(re.compile("AWS_").match, os.environ),
+):
     os.environ.pop(name, None)
+# Every process of the tests, Ray's workers too, takes this port for AWS.
+AWS_PORT = helpers.free_port()
+os.environ.update(AWS_ENDPOINT_URL=f"http://127.0.0.1:{AWS_PORT}", AWS_EC2_METADATA_DISABLED="true")
+os.environ.update(AWS_ACCESS_KEY_ID="test", AWS_SECRET_ACCESS_KEY="test", AWS_DEFAULT_REGION="us-east-1")
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """One of pytest's processes has the cluster, and the other runs the remaining tests meanwhile."""
+    for item in items:
+        if "cluster" in item.fixturenames:
+            item.add_marker(pytest.mark.xdist_group("cluster"))
 
 
 @pytest.hookimpl(wrapper=True)
@@ -54,17 +76,41 @@ def cluster(ray_home):
 
     small = {"object_store_memory": 200 << 20}
     head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": True, "dashboard_port": helpers.free_port()}
+    # Any other Ray on this machine takes the default port, and without its agent the head accepts no job.
+    head["dashboard_agent_listen_port"] = helpers.free_port()
     nodes = Cluster(initialize_head=True, head_node_args=head | small)
     try:
-        for number in range(2):
-            # A node deletes a job's working folder before unpacking it. Nodes that shared one, as by default they do
-            # on one machine, would pull it from under each other and the driver.
-            nodes.add_node(num_cpus=1, num_gpus=0, runtime_env_dir_name=f"runtime_resources_{number}", **small)
+        # A node deletes a job's working folder before unpacking it. Nodes that shared one, as by default they do on
+        # one machine, would pull it from under each other and the driver.
+        names = (f"runtime_resources_{number}" for number in itertools.count())
+        nodes.add_worker = lambda: nodes.add_node(num_cpus=1, num_gpus=0, runtime_env_dir_name=next(names), **small)
+        for _ in range(2):
+            nodes.add_worker()
         ray.init(nodes.address, log_to_driver=False)
         yield nodes
     finally:
         ray.shutdown()
         nodes.shutdown()
+
+
+@pytest.fixture(scope="session")
+def aws():
+    """moto's server, on the loopback address."""
+    from moto.server import ThreadedMotoServer
+
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", AWS_PORT, verbose=False)
+    server.start()
+    yield
+    server.stop()
+
+
+@pytest.fixture
+def bucket(aws):
+    """The URL of an empty folder on S3."""
+    name = f"bucket-{secrets.token_hex(4)}"
+    s3.client().create_bucket(Bucket=name)
+    return f"s3://{name}/folder"
 
 
 @pytest.fixture
@@ -83,6 +129,8 @@ def no_ray(monkeypatch):
 
     monkeypatch.setattr("pipelines.study.connect", lambda **_: nullcontext())
     monkeypatch.setattr("pipelines.study.cluster_nodes", lambda: [Node(1)])
+    monkeypatch.setattr("pipelines.study.check_visible", lambda *_: None)
+    monkeypatch.setattr("pipelines.study.capacity", Counter)
     for module in ("attention_model", "audit"):
         monkeypatch.setattr(f"pipelines.{module}.work_through", work_through)
     monkeypatch.setattr("pipelines.attention_model.node_id", lambda: "here")

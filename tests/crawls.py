@@ -1,18 +1,25 @@
 """Scans whose scores are known, made in this process by the product's own steps."""
 
+import itertools
+import os
 import random
+import time
+from contextlib import suppress
 from dataclasses import replace
 from types import SimpleNamespace
+from unittest import mock
 
 import numpy as np
+import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.classifier.screen import fit_screen
-from conv_attn.crawl.scan import score_shard, screen_shard
 from conv_attn.store import crawl
 from conv_attn.store.classifier import ClassifierFolder
 from jobs.sample.crawl import warc_record
+from pipelines.scan_flow import Flow
+from tests.helpers import byte_tokenizer, wait_until
 
 SCORES = {"talk": 0.95, "play": 0.8, "missed": 0.2, "blog": 0.01, "prose": 0.001}
 """By a page's first word. `talk` and `missed` are conversation, and the screen passes all but `prose`."""
@@ -37,23 +44,93 @@ def write_crawl(folder, shards=6):
     return folder
 
 
-def write_classifier(folder, **changes):
-    """A real screen. The scores are to come from `scan_here`."""
+def write_classifier(folder, encoder=False, **changes):
+    """A real screen. The scores are to come from `KnownFlow`, or else from a tiny random encoder."""
     windows = [page_text(kind, number).split() for kind in SCORES for number in range(5)]
     screen = fit_screen(windows, [window[0] != "prose" for window in windows], 250)
     card = {"settings": {}, "inputs": {}, "held_out": {}, "notices": []}
-    ClassifierFolder(str(folder)).save(replace(screen, **changes), {}, card, "")
+    files = {path.name: path.read_bytes() for path in write_encoder(folder).iterdir()} if encoder else {}
+    ClassifierFolder(str(folder)).save(replace(screen, **changes), files, card, "")
     return folder
+
+
+def write_encoder(folder):
+    """A tiny random one."""
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    BertModel(BertConfig(vocab_size=258, max_position_embeddings=64, **sizes)).save_pretrained(folder)
+    tokenizer = byte_tokenizer()
+    tokenizer.pad_token = "<pad>"
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
+class KnownFlow(Flow):
+    """With the scores of SCORES in place of BERT's, so that a worker need not import torch."""
+
+    seconds, faults, log, until, broken = 0, None, None, None, False
+
+    @property
+    def bert(self):
+        return SimpleNamespace(probabilities=lambda texts: np.array([SCORES.get(one.split()[0], 0) for one in texts]))
+
+    def screen(self, shard, screen):
+        if self.is_at_fault(shard, "raising"):
+            raise ValueError("a parser choked")
+        if self.is_at_fault(shard, "reading"):
+            # A parser that never returns.
+            with (
+                mock.patch("conv_attn.crawl.pages.html_text", lambda _: sum(itertools.count())),
+                mock.patch.object(Flow, "stuck_seconds", 0.1),
+            ):
+                super().screen(shard, screen)
+        return super().screen(shard, screen)
+
+    def commit(self, shard, screened, counts):
+        if self.is_at_fault(shard, "scoring"):
+            os._exit(1)
+        if self.broken or (self.log and shard.name not in self.tried() and self.is_at_fault(shard, "breaking")):
+            type(self).broken = True
+            raise RuntimeError("CUDA error")
+        time.sleep(self.seconds)
+        wait_until(lambda: not self.until or self.until.exists())
+        is_first = not self.run.exists(crawl.unit_name(shard.name))
+        counts = super().commit(shard, screened, counts)
+        if is_first and self.is_at_fault(shard, "committed"):
+            os._exit(1)
+        return counts
+
+    def tried(self):
+        return self.log.read_text().split() if self.log.exists() else []
+
+    def is_at_fault(self, shard, step):
+        if found := (self.faults or {}).get(shard.name) == step:
+            with self.log.open("a") as log:
+                print(shard.name, file=log)
+        return found
+
+
+def flow_with(**changes):
+    """A commit takes `seconds`, or `until` a file exists. `faults` has the step at which a shard fails."""
+    return type("ChangedFlow", (KnownFlow,), changes)
 
 
 def scan_here(stage):
     """In place of `ScanStage._stream`."""
-    bert = SimpleNamespace(probabilities=lambda texts: np.array([SCORES.get(text.split()[0], 0) for text in texts]))
-    for shard in stage.unread:
-        screened, counts = screen_shard(shard, stage.classifier.screen(), stage.settings)
-        pages, hits = score_shard(screened, bert, stage.settings)
-        stage.folder.write_table(crawl.unit_name(shard.name), pages, counts | hits)
-        yield shard, None
+    flow = KnownFlow(stage.settings, stage.folder, stage.classifier, "", stage.placement, 1, {})
+    with mock.patch("pipelines.scan_flow.node_id", lambda: "here"):
+        for index, shard in enumerate(stage.unread):
+            yield index, flow.commit(shard, *flow.screen(shard, stage.classifier.screen()))
+
+
+def scorers():
+    """The processes of the scan's actors, among this process's own descendants."""
+    found = []
+    for process in psutil.Process().children(recursive=True):
+        with suppress(psutil.Error):
+            found += [process] * ("Scorer" in " ".join(process.cmdline()))
+    return found
 
 
 def shuffle_here(_label, parts, read, groups, commit):

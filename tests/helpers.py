@@ -3,6 +3,7 @@
 import json
 import random
 import socket
+import time
 from pathlib import Path
 
 import numpy as np
@@ -10,6 +11,7 @@ import pyarrow.parquet as pq
 import pytest
 
 from conv_attn.attention.tables import rows
+from conv_attn.store.folder import Folder
 from jobs.cli import main
 
 ROOT = Path(__file__).parents[1]
@@ -27,6 +29,21 @@ def run_on(cluster, arguments):
         patch.setenv("RAY_ADDRESS", cluster.address)
         main(arguments)
     assert stop.value.code == 0
+
+
+def wait_until(condition):
+    """The time limit only turns a hang into a failure."""
+    limit = time.monotonic() + 300
+    while not condition():
+        assert time.monotonic() < limit
+        time.sleep(0.1)
+
+
+def upload(folder, url):
+    for path in folder.rglob("*"):
+        if path.is_file():
+            Folder(url).write(path.relative_to(folder).as_posix(), path.read_bytes())
+    return url
 
 
 def free_port():

@@ -82,10 +82,7 @@ def test_training_again_does_nothing_and_changes_are_refused(cli, classifier):
 
 def test_a_changed_file_is_noticed(classifier, tmp_path):
     copy = shutil.copytree(classifier, tmp_path / "copy")
-    assert (
-        ClassifierFolder.open(str(copy)).checkpoint().revision
-        == ClassifierFolder.open(str(classifier)).checkpoint().revision
-    )
+    assert ClassifierFolder.open(str(copy)).revision() == ClassifierFolder.open(str(classifier)).revision()
     (copy / "screen.npz").write_bytes(b"")
     with pytest.raises(UserError, match=r"screen\.npz is missing or has changed"):
         ClassifierFolder.open(str(copy))

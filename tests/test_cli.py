@@ -38,7 +38,7 @@ def workplace(tmp_path, monkeypatch, decoder):
         ("--domain talk=*.parquet", ["*.parquet", "holds no"]),
         ("--domain talk=nothing", ["nothing", "holds no"]),
         ("--domain talk=empty.jsonl", ["'talk' has no usable document"]),
-        ("--domain talk=s3://bucket/key", ["not a local path"]),
+        ("--domain talk=gs://bucket/key", ["not a local path or an s3:// URL"]),
         ("--domain talk", ["NAME=SOURCE"]),
         ("--tokens 200", ["5 too short", "--length natural"]),
         ("--tokens 257", ["257", "256 or fewer"]),
@@ -78,7 +78,7 @@ def test_attention_mistakes(cli, tmp_path, options, words):
         ("run missing.yaml", ["missing.yaml", "demo"]),
         ("run demo --set attention.sample=3", ["attention.sample", "Did you mean 'samples'"]),
         ("run demo --set samples", ["KEY=VALUE"]),
-        ("init paper", ["no built-in study"]),
+        ("init thesis", ["no built-in study"]),
         ("explain web.jsonl --model model --layer 2 --head 0 --out a.html", ["2 layers", "0 to 1"]),
         ("explain web.jsonl --model model --layer 0 --head 4 --out a.html", ["4 heads", "0 to 3"]),
         ("explain web.jsonl --model model --layer -1 --head 0 --out a.html", ["layer must be at least 0"]),
@@ -88,7 +88,7 @@ def test_attention_mistakes(cli, tmp_path, options, words):
         ("themes --domain web=missing.jsonl --out run", ["missing.jsonl"]),
         ("report nothing", ["not a run folder"]),
         ("preview empty.jsonl", ["no usable text"]),
-        ("preview a.warc", ["damaged", "no record"]),
+        ("preview a.warc", ["cannot be read", "no record"]),
     ],
 )
 def test_other_mistakes(cli, command, words):

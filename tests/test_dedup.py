@@ -1,3 +1,5 @@
+import shutil
+
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -82,3 +84,13 @@ def test_the_estimate_is_given_before_and_after(cli, known_scores, tmp_path):
 
 def enumerate_urls(texts):
     return [(f"http://pages.test/{number}", text) for number, text in enumerate(texts)]
+
+
+def test_duplicates_are_found_anew_for_units_that_were_made_anew(cli, known_scores, tmp_path):
+    crawl, classifier = crawls.write_crawl(tmp_path / "crawl", 1), crawls.write_classifier(tmp_path / "classifier")
+    for threshold, share in ((0.5, 0.07), (0.9, 0.03)):
+        shutil.rmtree(tmp_path / "run/crawl/pages", ignore_errors=True)
+        options = ("--classifier", classifier, "--language", "all", "--threshold", threshold)
+        assert cli("scan", crawl, *options, "--out", tmp_path / "run").code == 0
+        estimate = read_json(tmp_path / "run/crawl/prevalence.json")["deduplicated"]["counted"]
+        assert estimate["value"] == pytest.approx(share)

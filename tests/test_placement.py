@@ -1,3 +1,5 @@
+import json
+
 import pytest
 
 from conv_attn import UserError
@@ -51,11 +53,17 @@ def test_a_replica_of_several_gpus_stays_on_one_node():
             place("attention", Resources(**asked), nodes, 99, 10, gpus_each=each)
 
 
-def test_nodes_that_an_autoscaler_could_add_count(cluster, monkeypatch):
-    import ray
-    from ray.core.generated.autoscaler_pb2 import ClusterConfig
-
+def test_gpus_that_an_autoscaler_could_add_count_and_a_run_on_cpus_is_announced(cluster, tmp_path, monkeypatch, caplog):
+    monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     assert sorted(node.cpus for node in cluster_nodes()) == [0, 1, 1]
-    config = ClusterConfig(node_group_configs=[{"resources": {"CPU": 4, "GPU": 1}, "max_count": 2}])
-    monkeypatch.setattr(ray._private.state.state, "get_cluster_config", lambda: config)
-    assert cluster_nodes() == [Node(4, gpus=1)] * 2
+    assert place("scan", Resources(gpus=0), cluster_nodes(), 9, 1).device == "cpu"
+    assert not caplog.text
+    assert place("scan", Resources(), cluster_nodes(), 9, 1).device == "cpu"
+    assert "scan runs on CPUs" in caplog.text
+
+    kinds = {"head": {"resources": {}, "max_workers": 0}, "gpu": {"resources": {"CPU": 4, "GPU": 1}, "max_workers": 2}}
+    config = {"available_node_types": kinds, "head_node_type": "head", "max_workers": 5}
+    (tmp_path / "ray_bootstrap_config.yaml").write_text(json.dumps(config))
+    monkeypatch.setenv("HOME", str(tmp_path))
+    assert cluster_nodes() == [Node(0), Node(4, gpus=1), Node(4, gpus=1)]
+    assert place("scan", Resources(), cluster_nodes(), 9, 1) == Placement(2, cores=0)

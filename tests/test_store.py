@@ -1,6 +1,8 @@
+from pathlib import Path
+from unittest import mock
+
 import pyarrow as pa
 import pytest
-from pyarrow import fs
 
 from conv_attn import UserError
 from conv_attn.errors import LostWorkError
@@ -28,15 +30,16 @@ def run(tmp_path):
 
 @pytest.mark.parametrize("failure", [KeyboardInterrupt, OSError("disk full")])
 def test_a_write_that_stops_before_its_commit_leaves_the_old_state(tmp_path, failure):
-    class Failing(fs.LocalFileSystem):
-        def move(self, source, target):
-            raise failure
-
     folder = Folder(str(tmp_path))
     folder.write_table("units/old.parquet", TABLE, {"rows": 1000})
     for name in ("old", "new"):
-        with pytest.raises((KeyboardInterrupt, LostWorkError)):
-            Folder(str(tmp_path), Failing()).write_table(f"units/{name}.parquet", TABLE.slice(0, 1), {"rows": 1})
+        # Without the clean-up, as if the process had been killed.
+        with (
+            mock.patch.multiple(Path, replace=mock.Mock(side_effect=failure), unlink=mock.Mock()),
+            pytest.raises((KeyboardInterrupt, LostWorkError)),
+        ):
+            folder.write_table(f"units/{name}.parquet", TABLE.slice(0, 1), {"rows": 1})
+    assert len(list((tmp_path / "units").iterdir())) == 3
     assert folder.names("units") == ["old.parquet"]
     assert (folder.read_table("units/old.parquet"), folder.read_footer("units/old.parquet")) == (TABLE, {"rows": 1000})
 

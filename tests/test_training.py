@@ -21,8 +21,10 @@ from conv_attn.corpus.documents import Document, Turn
 from conv_attn.crawl.extract import html_text
 from conv_attn.models import find_checkpoint
 from conv_attn.settings import TrainSettings
+from conv_attn.store.folder import Folder
 from pipelines.train import TrainStage, _train
-from tests.helpers import byte_tokenizer, read_json, write_jsonl
+from tests.crawls import write_encoder
+from tests.helpers import read_json, write_jsonl
 
 SIZES = {"positive": {"calls": 56, "meetings": 28}, "negative": {"web": 28}, "look_alike": {"plays": 28}}
 
@@ -145,14 +147,7 @@ def test_calibration_recovers_the_true_odds_whatever_the_classes_sizes():
 
 @pytest.fixture(scope="module")
 def encoder(tmp_path_factory):
-    from transformers import BertConfig, BertModel
-
-    folder, tokenizer = tmp_path_factory.mktemp("encoder"), byte_tokenizer()
-    tokenizer.pad_token = "<pad>"
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    BertModel(BertConfig(vocab_size=258, max_position_embeddings=64, **sizes)).save_pretrained(folder)
-    tokenizer.save_pretrained(folder)
-    return folder
+    return write_encoder(tmp_path_factory.mktemp("encoder"))
 
 
 def test_calibration_is_part_of_the_model(encoder):
@@ -168,15 +163,15 @@ def test_calibration_is_part_of_the_model(encoder):
 def train(cli, no_ray, settings, encoder, monkeypatch):
     """Runs the command, which is interrupted after `steps`. Gives its result and the steps that it took."""
 
-    def run(out, *options, steps=None):
+    def run(out, *options, steps=None, stop=KeyboardInterrupt):
         taken = []
 
         def stream(stage):
             for report in _train(stage.work, stage.base, stage.settings, stage.placement):
                 if getattr(report, "label", None) == "steps":
                     taken.append(report.done)
-                    if report.done == steps:
-                        raise KeyboardInterrupt
+                    if report.done == steps and taken.count(steps) == 1:
+                        raise stop
                 yield report
 
         monkeypatch.setattr(TrainStage, "_stream", stream)
@@ -187,7 +182,7 @@ def train(cli, no_ray, settings, encoder, monkeypatch):
     return run
 
 
-def test_an_interrupted_training_resumes_to_the_same_classifier(train, monkeypatch, tmp_path):
+def test_an_interrupted_training_resumes_to_the_same_classifier(train, monkeypatch, tmp_path, bucket):
     monkeypatch.setattr("conv_attn.classifier.training.CHECKPOINT_SECONDS", 0)
     assert train(tmp_path / "whole")[1] == list(range(11))
     assert train(tmp_path / "cut", steps=7)[0].code == 130
@@ -198,6 +193,13 @@ def test_an_interrupted_training_resumes_to_the_same_classifier(train, monkeypat
         read_json(tmp_path / "cut/classifier.json")["files"] == read_json(tmp_path / "whole/classifier.json")["files"]
     )
     assert not (tmp_path / "cut/unfinished").exists()
+
+    from ray.exceptions import WorkerCrashedError
+
+    result, steps = train(bucket, steps=7, stop=WorkerCrashedError)
+    assert (result.code, steps) == (0, [*range(8), *range(7, 11)])
+    assert Folder(bucket).read_json("classifier.json")["files"] == read_json(tmp_path / "cut/classifier.json")["files"]
+    assert not Folder(bucket).exists("unfinished")
 
 
 @pytest.mark.parametrize("half", ["bfloat16", "float16"])

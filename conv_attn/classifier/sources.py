@@ -59,7 +59,7 @@ class TrainingSources:
 
 def _labelled_pages(location: str) -> Iterator[dict[str, Any]]:
     """A judge's labels are left out: the classifier would learn its errors, and it would then confirm them."""
-    run = AuditFolder(AuditFolder.open(location).root)
+    run = AuditFolder.open(location)
     labels = {key: label.yes for key, label in run.person_labels().items() if label.yes is not None}
     if not labels:
         raise UserError(f"{location} holds no label made by a person. Hand in a sheet with `conv-attn audit --labels`.")

@@ -6,7 +6,8 @@ import json
 import re
 import zlib
 from collections.abc import Iterator
-from pathlib import Path
+from contextlib import contextmanager
+from pathlib import PurePath
 from typing import Any, TextIO
 
 import pyarrow as pa
@@ -15,7 +16,7 @@ import pyarrow.parquet as pq
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.records import lacks_text, to_document
 from conv_attn.errors import UserError, first_line
-from conv_attn.files import SourceFile
+from conv_attn.files import SourceFile, open_file
 
 JSONL = {".jsonl", ".ndjson", ".json"}
 TEXT = {".txt", ".text", ".md", ".markdown", ".rst", ".tex"}
@@ -33,7 +34,7 @@ class NotTextError(UserError):
     """A file that was to be one document is binary, or in an encoding that we would have to guess."""
 
 
-def is_document_file(path: Path) -> bool:
+def is_document_file(path: PurePath) -> bool:
     """Whether a file found in a folder is read. A bare `.json` there is usually metadata."""
     if _HOUSEKEEPING.fullmatch(path.name) or path.suffix.lower() == ".json":
         return False
@@ -44,37 +45,41 @@ def read_file(file: SourceFile, source: str, text_column: str, group_column: str
     """`source` is the corpus of any document that does not name its own."""
     ending = _ending(file.path)
     if ending in STRUCTURED:
-        raise UserError(f"{file.path}: {ending} files are not read as documents. Convert it to JSONL or plain text.")
+        raise UserError(
+            f"{file.location}: {ending} files are not read as documents. Convert it to JSONL or plain text."
+        )
     try:
         if ending != ".parquet" and ending not in JSONL:
-            yield Document(file.name, source, _whole_text(file.path))
+            yield Document(file.name, source, _whole_text(file.location))
             return
-        records = _jsonl(file.path) if ending in JSONL else _parquet(file.path, text_column, group_column)
+        records = _jsonl(file.location) if ending in JSONL else _parquet(file.location, text_column, group_column)
         for number, record in records:
             try:
                 yield to_document(record, f"{file.name}:{number}", source, text_column, group_column)
             except ValueError as error:
-                raise UserError(f"{file.path}, {'line' if ending in JSONL else 'row'} {number}: {error}") from error
+                raise UserError(f"{file.location}, {'line' if ending in JSONL else 'row'} {number}: {error}") from error
     except (OSError, EOFError, zlib.error, UnicodeError, pa.ArrowException) as error:
-        raise UserError(f"Cannot read {file.path}: {first_line(error)}. Replace it, or leave it out.") from error
+        raise UserError(f"Cannot read {file.location}: {first_line(error)}. Replace it, or leave it out.") from error
 
 
-def _ending(path: Path) -> str:
-    return Path(path.name.lower().removesuffix(".gz")).suffix
+def _ending(path: PurePath) -> str:
+    return PurePath(path.name.lower().removesuffix(".gz")).suffix
 
 
-def _open_text(path: Path) -> TextIO:
+@contextmanager
+def _open_text(path: str) -> Iterator[TextIO]:
     """UTF-8, or UTF-16 where a byte-order mark says so. Bad UTF-8 becomes surrogates, so that it can be located."""
-    file = gzip.GzipFile(path) if path.suffix.lower() == ".gz" else path.open("rb")
-    utf16 = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
-    return io.TextIOWrapper(file, encoding="utf-16" if utf16 else "utf-8-sig", errors="surrogateescape")
+    with open_file(path) as raw:
+        file = gzip.GzipFile(fileobj=raw) if path.lower().endswith(".gz") else raw
+        utf16 = file.peek(2)[:2] in (b"\xff\xfe", b"\xfe\xff")
+        yield io.TextIOWrapper(file, encoding="utf-16" if utf16 else "utf-8-sig", errors="surrogateescape")
 
 
 def _is_text(text: str) -> bool:
     return not re.search("[\0\ud800-\udfff]", text)
 
 
-def _whole_text(path: Path) -> str:
+def _whole_text(path: str) -> str:
     with _open_text(path) as file:
         text = file.read()
     if not _is_text(text):
@@ -82,7 +87,7 @@ def _whole_text(path: Path) -> str:
     return text
 
 
-def _jsonl(path: Path) -> Iterator[tuple[int, Any]]:
+def _jsonl(path: str) -> Iterator[tuple[int, Any]]:
     with _open_text(path) as file:
         for number, line in enumerate(file, 1):
             if not _is_text(line):
@@ -96,11 +101,11 @@ def _jsonl(path: Path) -> Iterator[tuple[int, Any]]:
                 ) from error
 
 
-def _parquet(path: Path, text_column: str, group_column: str | None) -> Iterator[tuple[int, Any]]:
-    with pq.ParquetFile(path) as file:
+def _parquet(path: str, text_column: str, group_column: str | None) -> Iterator[tuple[int, Any]]:
+    with open_file(path, buffered=False) as raw, pq.ParquetFile(raw, pre_buffer=False) as file:
         names = file.schema_arrow.names
         if text_column not in names and "turns" not in names:
             raise UserError(f"{path}: {lacks_text(text_column, names)}")
         wanted = ("id", "source", "turns", text_column, group_column)
-        batches = file.iter_batches(256, columns=[name for name in names if name in wanted])
+        batches = file.iter_batches(256, columns=[name for name in names if name in wanted], use_threads=False)
         yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)

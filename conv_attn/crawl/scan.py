@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -22,6 +24,7 @@ from conv_attn.settings import ScanSettings
 if TYPE_CHECKING:
     from conv_attn.classifier.bert import Bert
 
+PAGES_AT_ONCE = 1000
 SCREENED = pa.schema(
     {
         "id": pa.string(),
@@ -42,22 +45,34 @@ SCREENED = pa.schema(
 )
 
 
-def screen_shard(shard: Shard, screen: Screen, settings: ScanSettings) -> tuple[pa.Table, dict[str, Any]]:
+def screen_shard(
+    shard: Shard, screen: Screen, settings: ScanSettings, on_page: Callable[[], object] = lambda: None
+) -> tuple[pa.Table, dict[str, Any]]:
     """A row for each page, and the shard's counts. Only pages that BERT is to read keep their text."""
     read = Tally()
-    rows = [_screen_page(page, shard, screen, settings) for page in read_pages(shard.path, settings.language, read)]
+
+    def rows() -> Iterator[dict[str, Any]]:
+        for page in read_pages(shard, settings.language, read):
+            on_page()
+            yield screen_page(page, shard, screen, settings)
+
+    # As Python objects, a shard's rows would take four times the memory.
+    stream, batches = rows(), []
+    while batch := list(islice(stream, PAGES_AT_ONCE)):
+        batches.append(pa.RecordBatch.from_pylist(batch, SCREENED))
+    pages = pa.Table.from_batches(batches, SCREENED)
     counts = {
         "shard": shard.name,
         "fingerprint": shard.fingerprint(),
         "records": read.records,
         "has_near_keys": settings.dedup == "near",
         "dropped": dict(read.dropped),
-        "passed_screen": sum(row["passed"] for row in rows),
+        "passed_screen": pc.sum(pages["passed"], min_count=0).as_py(),
     }
-    return pa.Table.from_pylist(rows, SCREENED), counts
+    return pages, counts
 
 
-def _screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, Any]:
+def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, Any]:
     words = split_words(page.text)
     hashes, key = hash_words(words), exact_key(words)
     scores = screen.scores_of(hashes)
@@ -88,8 +103,9 @@ def _screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSetting
 def score_shard(screened: pa.Table, bert: Bert, settings: ScanSettings) -> tuple[pa.Table, dict[str, Any]]:
     """The pages as they are stored, and the counts that the estimate needs."""
     is_included = pc.is_valid(screened["windows"])
-    included = screened.filter(is_included)
-    scores = score_pages(bert, included["windows"].to_pylist(), included["words"].to_pylist())
+    included = screened.select(["windows", "words", "passed"]).filter(is_included)
+    parts = (included.slice(start, PAGES_AT_ONCE).to_pydict() for start in range(0, len(included), PAGES_AT_ONCE))
+    scores = [score for part in parts for score in score_pages(bert, part["windows"], part["words"])]
     strata = [STRATA[number] for number in stratum_numbers(included["passed"].to_numpy(), np.array(scores))]
     # Each page's place among the included ones; null for the others.
     mask = is_included.to_numpy()

@@ -1,7 +1,6 @@
 """The audit's steps on a run folder: drawing the sample, handing out a sheet, and taking one back."""
 
 import logging
-from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -21,6 +20,7 @@ from conv_attn.store import crawl
 from conv_attn.store.audit import AuditFolder
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import check_writable
+from conv_attn.threads import in_threads
 
 log = logging.getLogger(__name__)
 
@@ -36,13 +36,13 @@ def draw_sample(run: AuditFolder, shards: list[dict[str, Any]], size: int) -> No
     # A classifier that learnt from an audit must not be audited on the same draw.
     salt = rank(scan["settings"]["seed"], "audit", scan["inputs"]["training_pages"])
 
-    def numbered() -> Iterator[pa.Table]:
-        for shard in shards:
-            pages = run.read_table(crawl.unit_name(shard["shard"]), list(Sampled._fields))
-            pages = pages.filter(pc.is_valid(pages["score"]))
-            yield pages.append_column("number", pa.array(permanent_numbers(id_numbers(pages["id"]), salt)))
+    def numbered(shard: dict[str, Any]) -> pa.Table:
+        pages = run.read_table(crawl.unit_name(shard["shard"]), list(Sampled._fields))
+        pages = pages.filter(pc.is_valid(pages["score"]))
+        return pages.append_column("number", pa.array(permanent_numbers(id_numbers(pages["id"]), salt)))
 
-    sample = lowest(numbered(), sizes)
+    log.info("audit: drawing the sample from %d shards.", len(shards))
+    sample = lowest(in_threads(numbered, shards), sizes)
     pages = crawl.find_pages(run, sample.select(["id", "shard"]).to_pylist(), ["text", "excerpt"])
     texts = {page["id"]: excerpt(page["text"], page["excerpt"]) for page in pages}
     column = pa.array([texts[page_id] for page_id in sample["id"].to_pylist()], pa.large_string())

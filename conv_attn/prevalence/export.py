@@ -1,20 +1,23 @@
 """The conversations that a run found, as one Parquet file."""
 
+import logging
 from collections import Counter
 from collections.abc import Iterator
 from itertools import chain, islice
-from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.errors import UserError
-from conv_attn.files import local_path
-from conv_attn.store import crawl, duplicates
+from conv_attn.files import absolute
+from conv_attn.store import crawl, dumps, duplicates
 from conv_attn.store.audit import AuditFolder
 from conv_attn.store.folder import FOOTER_KEY, Folder
 from conv_attn.store.run import check_writable
+from conv_attn.threads import in_threads
+
+log = logging.getLogger(__name__)
 
 _FROM_PAGES = {
     "id": pa.string(),
@@ -31,24 +34,27 @@ EXPORTED = pa.schema(_FROM_PAGES | _ADDED, {FOOTER_KEY: '"export"'})
 ROWS_A_GROUP = 1000
 
 
-def export(location: str, destination: str) -> tuple[Path, Counter[str]]:
+def export(location: str, destination: str) -> tuple[str, Counter[str]]:
     """To a `.parquet` file, or into a folder. Returns the file, and how many pages were `exported` and `rejected`."""
-    run = AuditFolder(AuditFolder.open(location).root)
+    run = AuditFolder.open(location)
     crawl.check_scanned(run)
-    path = local_path(destination)
-    path = path if path.suffix == ".parquet" else path / "conversations.parquet"
-    check_writable(str(path.parent), "DEST")
-    folder = Folder(str(path.parent))
-    if path.parent.is_relative_to(run.path("crawl")) or path.parent.is_relative_to(run.path("audit")):
+    if dumps.STAGE in (stages := run.stages()):
+        log.warning("This exports %s alone. The other dumps are in dumps/.", stages["scan"]["settings"]["sources"][0])
+    path = absolute(destination)
+    path = path if path.endswith(".parquet") else f"{path}/conversations.parquet"
+    parent, _, name = path.rpartition("/")
+    check_writable(parent, "DEST")
+    folder = Folder(parent)
+    if path.startswith((run.path("crawl/"), run.path("audit/"))):
         raise UserError(f"{path} would lie among the run's own files. Choose another DEST.")
-    if path.exists() and not _is_export(folder, path.name):
+    if folder.exists(name) and not _is_export(folder, name):
         raise UserError(f"{path} exists and is no earlier export. Choose another DEST.")
 
     counts: Counter[str] = Counter()
     rows = _rows(run, counts)
     groups = iter(lambda: list(islice(rows, ROWS_A_GROUP)), [])
     # The first group may be empty, and then still gives the file its columns.
-    folder.write_parts(path.name, (pa.Table.from_pylist(one, EXPORTED) for one in chain([next(groups, [])], groups)))
+    folder.write_parts(name, (pa.Table.from_pylist(one, EXPORTED) for one in chain([next(groups, [])], groups)))
     return path, counts
 
 
@@ -67,10 +73,13 @@ def _rows(run: AuditFolder, counts: Counter[str]) -> Iterator[dict[str, Any]]:
         for labels in (run.person_labels(), run.judge_labels())
     )
     confirmed = pa.array([key for key, label in person.items() if label.yes], pa.string())
-    for shard in crawl.shard_counts(run):
+
+    def read(shard: dict[str, Any]) -> tuple[pa.Table, set[str] | None]:
         pages = run.read_table(crawl.unit_name(shard["shard"]), list(_FROM_PAGES))
         found = pages.filter((pc.field("score") >= settings["threshold"]) | pc.field("id").isin(confirmed))
-        copies = None if settings["dedup"] == "off" else set(duplicates.duplicate_ids(run, shard["shard"]))
+        return found, None if settings["dedup"] == "off" else set(duplicates.duplicate_ids(run, shard["shard"]))
+
+    for found, copies in in_threads(read, crawl.shard_counts(run), crawl.TEXT_THREADS):
         for page in found.to_pylist():
             label, verified = person.get(page["id"]) or judge.get(page["id"]), page["id"] in person
             if verified and not person[page["id"]].yes:

@@ -39,8 +39,11 @@ def variance_between_shards(hits: Sequence[float], pages: Sequence[int]) -> floa
     shares = np.array(pages) / sum(pages)
     residuals = np.array(hits) - shares * sum(hits)
     freedom = max(1.0, 1 / (shares**2).sum() - 1)
-    widening = (special.stdtrit(freedom, 0.975) / special.ndtri(0.975)) ** 2
-    return float(widening * (residuals**2 / (1 - shares)).sum())
+    return float(widening(freedom) * (residuals**2 / (1 - shares)).sum())
+
+
+def widening(freedom: float) -> float:
+    return float(special.stdtrit(freedom, 0.975) / special.ndtri(0.975)) ** 2
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection
+from functools import partial
 from typing import Any
 
 from conv_attn.prevalence.audit_summary import Labelling
@@ -11,14 +12,17 @@ from conv_attn.prevalence.strata import host, is_screened_out, total_strata
 from conv_attn.store import crawl, duplicates
 from conv_attn.store.audit import AuditFolder
 from conv_attn.store.run import RunFolder
+from conv_attn.threads import in_threads
 
 TOP_HOSTS = 20
 LIMITS = ("value", "ci_low", "ci_high", "ci_high_no_assumption")
 OUTGROWN = "The scan has grown since its audit, which is withdrawn. Run `audit` again: its labels are kept."
 
 
-def write_prevalence(run: RunFolder, shards: list[dict[str, Any]]) -> None:
-    """`shards` are the run's `shard_counts`. The ledger must be up to date."""
+def write_prevalence(
+    run: RunFolder, shards: list[dict[str, Any]], survivors: list[dict[str, Any]] | None = None
+) -> None:
+    """`shards` are the run's `shard_counts`, and `survivors` are read unless given. The ledger must be up to date."""
     settings, ledger, audit = run.stages()["scan"]["settings"], run.read_json(crawl.LEDGER), AuditFolder(run.root)
     labelling = _labelling(audit, shards)
     result = _estimates(shards, settings, labelling, ())
@@ -28,11 +32,12 @@ def write_prevalence(run: RunFolder, shards: list[dict[str, Any]]) -> None:
     result["deduplicated"] = None
     if settings["dedup"] != "off":
         sampled = {page.id: page.shard for page in labelling.sample} if labelling else {}
-        copies = {
-            key for shard in set(sampled.values()) for key in duplicates.duplicate_ids(run, shard) if key in sampled
-        }
+        by_shard = in_threads(partial(duplicates.duplicate_ids, run), set(sampled.values()))
+        copies = {page_id for ids in by_shard for page_id in ids if page_id in sampled}
         within = {"method": settings["dedup"], "within_shards": len(shards), "duplicates": ledger["duplicates"]}
-        result["deduplicated"] = within | _estimates(duplicates.survivors(run, shards), settings, labelling, copies)
+        result["deduplicated"] = within | _estimates(
+            survivors or duplicates.survivors(run, shards), settings, labelling, copies
+        )
 
     cautions = result["counted"]["warnings"]
     if failed := len(ledger["shards"]["failed"]):

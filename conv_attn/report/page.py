@@ -17,15 +17,16 @@ from conv_attn.report.plots import Plot, styles
 from conv_attn.report.results import Results
 from conv_attn.report.tables import Table
 from conv_attn.report.themes import theme_tables
+from conv_attn.report.trend import trend_plots, trend_table
 from conv_attn.settings import MAIN_VARIANT
-from conv_attn.store import attention, comparison
+from conv_attn.store import attention, comparison, dumps
 from conv_attn.store.run import RunFolder
 
 PAGE, FIGURES = "report/index.html", "report/figures"
 
 
 def write_report(run: RunFolder, results: Results) -> str:
-    """Also writes those of the run's other models and variants. Returns the page's path."""
+    """Also writes those of the run's other models, variants and dumps. Returns the page's path."""
     sections: dict[str, list[Table | Plot]] = {}
     if results.summary:
         sections["attention"] = list(_attention(run, results.summary))
@@ -35,6 +36,12 @@ def write_report(run: RunFolder, results: Results) -> str:
             write_report(child, Results.read(child))
     if results.themes:
         sections["themes"] = list(theme_tables(results.themes))
+    if results.trend:
+        sections["trend"] = [trend_table(results.trend), *trend_plots(results.trend)]
+        run.write_json(dumps.TREND, results.trend)
+        for member in dumps.members(run, results.stages[dumps.STAGE]).values():
+            if member and member != run:
+                write_report(member, Results.read(member))
     if results.prevalence and results.ledger:
         sections["crawl"] = [
             *prevalence_tables.headline(results.prevalence, results.ledger),
@@ -55,8 +62,10 @@ def write_report(run: RunFolder, results: Results) -> str:
 
 def headline_tables(results: Results) -> Iterator[Table]:
     """For the terminal."""
-    if results.prevalence and results.ledger:
+    if results.prevalence and results.ledger and not results.trend:
         yield from prevalence_tables.headline(results.prevalence, results.ledger)
+    if results.trend:
+        yield trend_table(results.trend)
     if results.summary:
         yield from attention_tables.headline(results.summary)
     if results.comparison:

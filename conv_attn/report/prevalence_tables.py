@@ -50,8 +50,12 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
     if deduplicated:
         named |= {f"{name}, deduplicated": deduplicated[name.lower()] for name in named}
     rows = [
-        [name + " (not verified)" * (one.get("verified") is False), *_cells(one), percent(one["ci_high_no_assumption"])]
-        + (_cells(one["words"]) if one.get("words") else ["", ""])
+        [
+            name + " (not verified)" * (one.get("verified") is False),
+            *value_and_limits(one),
+            percent(one["ci_high_no_assumption"]),
+        ]
+        + (value_and_limits(one["words"]) if one.get("words") else ["", ""])
         for name, one in named.items()
         if one and one["pages"]
     ]
@@ -75,7 +79,7 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
         only = f" That is for these rows only: {'; '.join(assuming)}." * (len(assuming) < len(rows))
         notes.append(next(iter(assuming.values())) + only)
     if projection := (audited or counted).get("pretraining"):
-        value, limits = _cells(projection["words"])
+        value, limits = value_and_limits(projection["words"])
         notes.append(
             "Words are all those of a page that counts, menus included, and their interval is approximate. By the "
             f"{'audited' if audited else 'counted'} words, a pretraining mix that is {projection['web_share']:.0%} web "
@@ -88,7 +92,7 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
     return Table("Prevalence", header, rows, notes)
 
 
-def _cells(estimate: Estimate) -> list[str]:
+def value_and_limits(estimate: Estimate) -> list[str]:
     return [percent(estimate["value"]), f"{percent(estimate['ci_low'])} to {percent(estimate['ci_high'])}"]
 
 
@@ -98,7 +102,7 @@ def _agreement(audited: Estimate) -> Table:
         [answer.title(), *(f"{counts[f'{answer}_{outcome}']:,}" for outcome in ("confirmed", "overturned"))]
         for answer in ("yes", "no")
     ]
-    value, limits = _cells(judge)
+    value, limits = value_and_limits(judge)
     notes = [
         f"They agree on {counts['share']:.1%} of the {counts['pages']:,} pages that both labelled.",
         f"The labels {labellers(judge)}, alone give {value} ({limits}).",
@@ -110,12 +114,12 @@ def _kinds(audited: Estimate) -> Table:
     kinds = audited["kinds"]
     part = kinds["authentic_share_of_dialogue"]
     verdict = "holds" if part["ci_high"] < 0.5 else "does not hold" if part["ci_low"] > 0.5 else "is undecided"
-    value, limits = _cells(part)
+    value, limits = value_and_limits(part)
     notes = [
         f"Of pages with dialogue, {value} are authentic ({limits}). The paper's remark that most are not {verdict}.",
         f"Labels: {labellers(audited)}.",
     ]
     if unknown := kinds["noes_without_kind"]:
         notes.append(f"{unknown:,} noes have no kind, which widens the intervals. `audit --kinds` asks for them.")
-    rows = [[kind.title(), *_cells(share)] for kind, share in kinds["shares"].items()]
+    rows = [[kind.title(), *value_and_limits(share)] for kind, share in kinds["shares"].items()]
     return Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)

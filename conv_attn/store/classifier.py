@@ -3,19 +3,19 @@
 from __future__ import annotations
 
 import io
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
-from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from conv_attn.classifier.screen import Screen
 from conv_attn.errors import UserError
-from conv_attn.files import local_path
 from conv_attn.hashing import digest, files_digest
 from conv_attn.models import Checkpoint
 from conv_attn.store.folder import Folder
-from conv_attn.store.run import check_format, check_writable
+from conv_attn.store.run import STATUS, check_format, check_writable
 
 FORMAT_VERSION = 1
 CARD = "classifier.json"
@@ -27,7 +27,7 @@ class ClassifierFolder(Folder):
     @classmethod
     def open(cls, location: str) -> ClassifierFolder:
         """Checks that the files are the ones that the card describes."""
-        folder = cls(str(local_path(location)))
+        folder = cls.at(location)
         if not folder.exists(CARD):
             raise UserError(f"'{location}' is not a classifier: it has no {CARD}. Make one with `conv-attn train`.")
         for name, expected in folder.card()["files"].items():
@@ -41,10 +41,10 @@ class ClassifierFolder(Folder):
     def for_writing(cls, location: str) -> ClassifierFolder:
         """A new folder, a finished classifier, or one whose saving was interrupted. Writes nothing."""
         check_writable(location)
-        folder = cls(str(local_path(location)))
+        folder = cls.at(location)
         if folder.exists(CARD):
             return cls.open(location)
-        if folder.names("") and not folder.exists(SCREEN):
+        if set(folder.names("")) - {STATUS} and not folder.exists(SCREEN):
             raise UserError(f"'{location}' holds other files, which training could overwrite. Choose another --out.")
         return folder
 
@@ -75,10 +75,18 @@ class ClassifierFolder(Folder):
         pages = frozenset(map(int, arrays.get("page_keys", ())))
         return Screen(arrays["weights"], **self.card()["screen"], training_pages=pages)
 
-    def checkpoint(self) -> Checkpoint:
-        """Its revision identifies all that decides a page's scores."""
+    def revision(self) -> str:
+        """Identifies all that decides a page's scores."""
         card = self.card()
-        return Checkpoint(self.root, digest(*card["files"].values(), *card["screen"].values()))
+        return digest(*card["files"].values(), *card["screen"].values())
+
+    @contextmanager
+    def checkpoint(self, revision: str) -> Iterator[Checkpoint]:
+        """To be loaded at once. A worker that joins a long scan late must not find another classifier in its place."""
+        with self.on_disk([CARD, *self.card()["files"]]) as folder:
+            if ClassifierFolder.open(str(folder)).revision() != revision:
+                raise UserError(f"{self.root} has changed since the scan began. Restore it to resume.")
+            yield Checkpoint(str(folder), revision)
 
     def _digest(self, name: str) -> str:
-        return files_digest([(name, Path(self.path(name)))])
+        return files_digest([(name, self.path(name))])

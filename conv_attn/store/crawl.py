@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from itertools import chain
 from typing import Any
 
 import pyarrow.compute as pc
@@ -9,10 +10,17 @@ import pyarrow.compute as pc
 from conv_attn.crawl.shards import Shard
 from conv_attn.errors import UserError
 from conv_attn.hashing import digest, file_name
+from conv_attn.store.footers import Footers
 from conv_attn.store.run import UNITS, RunFolder
+from conv_attn.threads import in_threads
 
 LEDGER = "crawl/ledger.json"
 PREVALENCE = "crawl/prevalence.json"
+FAILURES = "crawl/failures.json"
+SHARDS_REREAD = 200
+"""A resumed scan compares the ends of so many shards, and only the sizes of the others."""
+TEXT_THREADS = 4
+"""With `score_all`, a shard's text is hundreds of megabytes."""
 
 
 def unit_name(shard: str) -> str:
@@ -21,33 +29,46 @@ def unit_name(shard: str) -> str:
 
 def shard_counts(run: RunFolder) -> list[dict[str, Any]]:
     """The footer of every committed shard."""
-    counts = [run.read_footer(f"{UNITS['scan']}/{name}") for name in run.names(UNITS["scan"], ".parquet")]
-    if not all("strata" in shard for shard in counts):
+    return checked_counts(run, Footers(run, UNITS["scan"]).read())
+
+
+def checked_counts(run: RunFolder, footers: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    if not all("strata" in shard for shard in footers):
         raise UserError(f"The pages in {run.root} have no strata, which this conv-attn needs. Scan into a new --out.")
-    return counts
+    return footers
+
+
+def failures(run: RunFolder) -> dict[str, str]:
+    """The causes by shard, as far as the latest scan came."""
+    return dict(run.read_json(FAILURES)) if run.exists(FAILURES) else {}
 
 
 def shard_set(shards: Sequence[dict[str, Any]]) -> str:
-    """Identifies the shards from which a side table was made."""
-    return digest(*((shard["shard"], shard["fingerprint"]) for shard in shards))
+    """Identifies the shards from which a side table was made, and their scores: units may be deleted and made anew."""
+    scores = (sum(one["scores"] for one in shard["strata"].values()) for shard in shards)
+    return digest(*((one["shard"], one["fingerprint"], one["pages"]) for one in shards), *scores)
 
 
 def check_scanned(run: RunFolder) -> None:
-    if not run.stages().get("scan", {}).get("finished"):
+    stages = run.stages()
+    if "trend" in stages and "scan" not in stages:
+        raise UserError(f"{run.root} holds several dumps. Give the folder of one, in {run.path('dumps')}.")
+    if not stages.get("scan", {}).get("finished"):
         raise UserError(f"{run.root} holds no finished scan. Run `conv-attn scan` into it, or run it again to resume.")
 
 
 def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequence[dict[str, Any]]) -> None:
     """Only committed shards are held to their content, so that a damaged one can be replaced."""
     fingerprints = {shard["shard"]: shard["fingerprint"] for shard in counts}
-    for shard in shards:
+    known = (shard for shard in shards if fingerprints.get(shard.name))
+    for number, shard in enumerate(known):
         try:
-            now = shard.fingerprint() if shard.name in fingerprints else None
+            now = shard.fingerprint(ends=number < SHARDS_REREAD)
         except OSError as error:
-            raise UserError(f"Cannot read {shard.path}: {error.strerror}. Restore it to resume.") from error
-        if now != (before := fingerprints.get(shard.name)):
+            raise UserError(f"Cannot read {shard.location}: {error.strerror}. Restore it to resume.") from error
+        if now and not f"{(before := fingerprints[shard.name])},".startswith(f"{now},"):
             raise UserError(
-                f"The shard {shard.path} has changed since {run.root} scanned it (was {before}; now {now}). "
+                f"The shard {shard.location} has changed since {run.root} scanned it (was {before}; now {now}). "
                 "Restore it to resume, or choose another --out."
             )
 
@@ -57,5 +78,9 @@ def find_pages(run: RunFolder, wanted: Sequence[dict[str, str]], columns: list[s
     by_shard = defaultdict(list)
     for page in wanted:
         by_shard[page["shard"]].append(page["id"])
-    for shard, ids in by_shard.items():
-        yield from run.read_table(unit_name(shard), ["id", *columns]).filter(pc.field("id").isin(ids)).to_pylist()
+
+    def read(shard: str) -> Any:
+        pages = run.read_table(unit_name(shard), ["id", *columns])
+        return pages.filter(pc.field("id").isin(by_shard[shard])).to_pylist()
+
+    return chain.from_iterable(in_threads(read, by_shard, TEXT_THREADS))

@@ -18,10 +18,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.crawl.duplicates import BANDS, later_copies
+from conv_attn.errors import UserError
 from conv_attn.hashing import digest, file_name
 from conv_attn.prevalence.sampling import id_numbers
 from conv_attn.prevalence.strata import TALLIED, tally
 from conv_attn.store.crawl import shard_set, unit_name
+from conv_attn.store.footers import Footers
 from conv_attn.store.run import RunFolder
 
 DUPLICATES, PARTITIONS = "crawl/duplicates", "crawl/partitions"
@@ -35,8 +37,11 @@ def duplicate_ids(run: RunFolder, shard: str) -> list[str]:
 
 
 def survivors(run: RunFolder, shards: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
-    """Each shard's tally without its duplicates."""
-    return [run.read_footer(_shard_file(shard["shard"])) for shard in shards]
+    """Each shard's tally without its duplicates. For the command that holds the folder's lock."""
+    tallies = {one["shard"]: one for one in Footers(run, DUPLICATES).save()}
+    if missing := [shard["shard"] for shard in shards if shard["shard"] not in tallies]:
+        raise UserError(f"{run.path(_shard_file(missing[0]))} is missing. Run the scan again to make it.")
+    return [tallies[shard["shard"]] for shard in shards]
 
 
 def _shard_file(shard: str) -> str:
@@ -60,20 +65,17 @@ class Plan:
         keys = sum(shard["pages"] for shard in shards) * (1 + BANDS * (method == "near"))
         tasks = max(1, math.ceil(keys / KEYS_A_TASK))
         names = [shard["shard"] for shard in shards]
-        return cls(run, method, threshold, names, digest(method, shard_set(shards)), tasks, len(names) // tasks or 1)
+        return cls(
+            run, method, threshold, names, digest(method, threshold, shard_set(shards)), tasks, len(names) // tasks or 1
+        )
 
     @property
     def batches(self) -> int:
         return math.ceil(len(self.shards) / self.shards_a_batch)
 
     def pending_batches(self) -> list[int]:
-        present = {f"{DUPLICATES}/{name}" for name in self.run.names(DUPLICATES)}
-
-        def is_done(number: int) -> bool:
-            name = _shard_file(self.shards[number])
-            return name in present and self.run.read_footer(name)["plan"] == self.name
-
-        return [batch for batch in range(self.batches) if not all(map(is_done, self._members(batch)))]
+        done = {one["shard"] for one in Footers(self.run, DUPLICATES).read() if one["plan"] == self.name}
+        return [batch for batch in range(self.batches) if any(self.shards[n] not in done for n in self._members(batch))]
 
     def pending_partitions(self) -> list[int]:
         present = {f"{PARTITIONS}/{name}" for name in self.run.names(PARTITIONS)}

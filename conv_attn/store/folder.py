@@ -1,20 +1,23 @@
-"""A folder whose files appear whole or not at all."""
+"""A folder, local or on S3, whose files appear whole or not at all."""
 
 import json
-import os
-import uuid
+import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import dataclass, field
+from contextlib import contextmanager
+from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from typing import Any
+from types import ModuleType
+from typing import IO, Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
-from pyarrow import fs
 
+from conv_attn import s3
 from conv_attn.errors import LostWorkError, UserError, first_line
+from conv_attn.files import absolute, open_file
+from conv_attn.store import disk, lock
 
 FOOTER_KEY = b"conv_attn"
 
@@ -24,57 +27,77 @@ class Folder:
     """Names are relative to `root`, with forward slashes."""
 
     root: str
-    filesystem: fs.FileSystem = field(default_factory=fs.LocalFileSystem)
+    """An absolute path, or an `s3://` URL."""
+
+    @classmethod
+    def at(cls, location: str) -> Self:
+        return cls(absolute(location))
+
+    @property
+    def _storage(self) -> ModuleType:
+        return s3 if s3.is_url(self.root) else disk
 
     def path(self, name: str) -> str:
-        return f"{self.root}/{name}"
+        return f"{self.root}/{name}" if name else self.root
 
     def exists(self, name: str) -> bool:
-        return bool(self.filesystem.get_file_info(self.path(name)).type != fs.FileType.NotFound)
+        return bool(self._storage.exists(self.path(name)))
+
+    def stamps(self, subfolder: str, ending: str = "") -> dict[str, str]:
+        """The committed files in a subfolder, each with a stamp that changes if it is written anew."""
+        files = (entry for entry in self._storage.entries(self.path(subfolder)) if not entry.name.endswith("/"))
+        return {name: stamp for name, _, stamp in files if name.endswith(ending) and not name.startswith(".")}
 
     def names(self, subfolder: str, ending: str = "") -> list[str]:
-        """The committed files in a subfolder, sorted."""
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path(subfolder), allow_not_found=True))
-        names = (entry.base_name for entry in entries if entry.is_file)
-        return sorted(name for name in names if name.endswith(ending) and not name.startswith("."))
+        return sorted(self.stamps(subfolder, ending))
+
+    def has_files(self, subfolder: str, ending: str) -> bool:
+        """Stops listing at the first."""
+        names = (entry.name for entry in self._storage.entries(self.path(subfolder)))
+        return any(name.endswith(ending) and not name.startswith(".") for name in names)
 
     def subfolders(self, subfolder: str) -> list[str]:
-        entries = self.filesystem.get_file_info(fs.FileSelector(self.path(subfolder), allow_not_found=True))
-        return sorted(entry.base_name for entry in entries if entry.type == fs.FileType.Directory)
+        names = (entry.name for entry in self._storage.entries(self.path(subfolder)))
+        return sorted(name[:-1] for name in names if name.endswith("/"))
 
     def delete(self, name: str) -> None:
         """For derived files only."""
-        if self.exists(name):
-            self.filesystem.delete_file(self.path(name))
+        lock.check_held(self.path(name))
+        self._storage.delete(self.path(name))
 
-    def write(self, name: str, content: bytes | pa.Buffer) -> None:
+    def write(self, name: str, content: bytes) -> None:
         with self.writing(name) as stream:
             stream.write(content)
 
     @contextmanager
-    def writing(self, name: str) -> Iterator[pa.NativeFile]:
-        """Writes under a hidden name that no reader lists, then renames."""
-        parent = self.path(name).rpartition("/")[0]
-        partial = f"{parent}/.{uuid.uuid4().hex}.partial"
+    def writing(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            self.filesystem.create_dir(parent)
-            with self.filesystem.open_output_stream(partial, compression=None) as stream:
+            with self._storage.writing(self.path(name)) as stream:
                 yield stream
-            if isinstance(self.filesystem, fs.LocalFileSystem):
-                # Or a power cut could leave the new name on an empty file.
-                with Path(partial).open("ab") as file:
-                    os.fsync(file)
-            self.filesystem.move(partial, self.path(name))
+                lock.check_held(self.path(name))
         except OSError as error:
-            with suppress(OSError):
-                self.filesystem.delete_file(partial)
             raise LostWorkError(
                 f"Cannot write {self.path(name)}: {first_line(error)}. Mend that and run the command again to resume."
             ) from error
 
     def read(self, name: str) -> bytes:
-        with self.filesystem.open_input_file(self.path(name)) as file:
-            return bytes(file.read())
+        # In one request, so that a file that is being rewritten comes as one version.
+        return s3.get(self.path(name))[0] if s3.is_url(self.root) else Path(self.path(name)).read_bytes()
+
+    @contextmanager
+    def on_disk(self, names: Iterable[str]) -> Iterator[Path]:
+        """A local folder that holds those files: this one, or a passing copy. Open files outlive the copy."""
+        if not s3.is_url(self.root):
+            yield Path(self.root)
+            return
+        with tempfile.TemporaryDirectory(prefix="conv-attn-") as scratch:
+            for name in names:
+                if not (copy := Path(scratch, name)).resolve().is_relative_to(Path(scratch).resolve()):
+                    raise UserError(f"'{name}' lies outside {self.root}. Restore the folder from a copy.")
+                copy.parent.mkdir(parents=True, exist_ok=True)
+                with open_file(self.path(name)) as source, copy.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+            yield Path(scratch)
 
     def write_json(self, name: str, value: Any) -> None:
         text = json.dumps(value, indent=2, ensure_ascii=False, allow_nan=False)
@@ -102,16 +125,23 @@ class Folder:
                 writer.write_table(table)
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
-        try:
-            with pq.ParquetFile(self.path(name), filesystem=self.filesystem, page_checksum_verification=True) as file:
-                return file.read(columns)
-        except (OSError, pa.ArrowException) as error:
-            raise self._damaged(name, error) from error
+        with self._parquet(name) as file:
+            return file.read(columns, use_threads=False)
 
     def read_footer(self, name: str) -> Any:
+        with self._parquet(name) as file:
+            footer = (file.metadata.metadata or {}).get(FOOTER_KEY)
+        if footer is None:
+            raise self._damaged(name, ValueError("it has no counts in its footer"))
+        return json.loads(footer)
+
+    @contextmanager
+    def _parquet(self, name: str) -> Iterator[pq.ParquetFile]:
         try:
-            return json.loads(pq.read_metadata(self.path(name), filesystem=self.filesystem).metadata[FOOTER_KEY])
-        except (OSError, pa.ArrowException, KeyError, TypeError) as error:
+            with open_file(self.path(name), buffered=False) as file:
+                # Reading ahead on Arrow's threads would call back into Python, which can hang the process at its exit.
+                yield pq.ParquetFile(file, pre_buffer=False, page_checksum_verification=True)
+        except (OSError, pa.ArrowException) as error:
             raise self._damaged(name, error) from error
 
     def _damaged(self, name: str, error: Exception) -> UserError:

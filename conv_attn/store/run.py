@@ -8,14 +8,16 @@ import platform
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib.metadata import distributions
-from typing import Any
+from pathlib import Path
+from typing import Any, Self
 
+from conv_attn import s3
 from conv_attn.errors import UserError
-from conv_attn.files import STAGE_FOLDERS, local_path
+from conv_attn.files import STAGE_FOLDERS, absolute
 from conv_attn.store.folder import Folder
 
 FORMAT_VERSION = 1
-MANIFEST = "run.json"
+MANIFEST, STATUS = "run.json", "status.json"
 UNITS = {"attention": "attention/units", "scan": "crawl/pages", "themes": "themes/units"}
 PACKAGES = (
     "conv-attn",
@@ -46,6 +48,8 @@ UNCOMPARED = {
     "base_model",
     "revision",
     "gpus_per_replica",
+    "mirror",
+    "connections",
     # These shape only what is derived from the units.
     "baseline",
     "group_by",
@@ -59,8 +63,8 @@ UNCOMPARED = {
 @dataclass(frozen=True)
 class RunFolder(Folder):
     @classmethod
-    def open(cls, location: str) -> RunFolder:
-        run = cls(str(local_path(location)))
+    def open(cls, location: str) -> Self:
+        run = cls.at(location)
         if not run.exists(MANIFEST):
             raise UserError(f"'{location}' is not a run folder: it has no {MANIFEST}. Give the --out of a run.")
         return run
@@ -69,7 +73,7 @@ class RunFolder(Folder):
     def for_writing(cls, location: str) -> RunFolder:
         """Checks that the folder can be made or resumed, and writes nothing."""
         check_writable(location)
-        run = cls(str(local_path(location)))
+        run = cls.at(location)
         if not run.exists(MANIFEST) and (taken := [name for name in (*STAGE_FOLDERS, "report") if run.exists(name)]):
             raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
         return run
@@ -81,8 +85,13 @@ class RunFolder(Folder):
         check_format(self.path(MANIFEST), manifest, FORMAT_VERSION)
         return dict(manifest["stages"])
 
+    def check_visible(self) -> None:
+        """In a worker, which may be on a node that joined after the start."""
+        if not self.exists(MANIFEST):
+            raise UserError(f"A worker cannot see {self.root}. Put --out on S3, or where all nodes see it.")
+
     def has_units(self, stage: str) -> bool:
-        return bool(self.names(UNITS[stage], ".parquet"))
+        return self.has_files(UNITS[stage], ".parquet")
 
     def check(self, stage: str, record: dict[str, Any], *, free: str | None = None) -> None:
         """Refuses a record, or part of one, that differs from the one under which the stage's units were made.
@@ -124,7 +133,10 @@ class RunFolder(Folder):
 
 
 def check_writable(location: str, option: str = "--out") -> None:
-    path = local_path(location)
+    """S3 shows whether it may be written only when it is."""
+    if s3.is_url(location):
+        return
+    path = Path(absolute(location))
     nearest = next(folder for folder in (path, *path.parents) if os.path.lexists(folder))
     if not (nearest.is_dir() and os.access(nearest, os.W_OK)):
         raise UserError(f"Cannot write to '{location}': {nearest} is not a writable folder. Choose another {option}.")

@@ -31,9 +31,10 @@ class Unfinished(Folder):
     def examples(self) -> pa.Table:
         """Mapped into memory: a text is read from the disk when it is used."""
         if not self.exists(PLAN):
-            raise UserError(f"A worker cannot see {self.root}. Put --out on a file system that all nodes share.")
+            raise UserError(f"A worker cannot see {self.root}. Put --out on S3, or where all nodes see it.")
         try:
-            return pa.ipc.open_file(pa.memory_map(self.path(EXAMPLES))).read_all()
+            with self.on_disk([EXAMPLES]) as folder:
+                return pa.ipc.open_file(pa.memory_map(str(folder / EXAMPLES))).read_all()
         except (OSError, pa.ArrowException) as error:
             raise self._start_over(EXAMPLES) from error
 
@@ -43,7 +44,8 @@ class Unfinished(Folder):
         if not self.exists(CHECKPOINT):
             return None
         try:
-            return dict(torch.load(self.path(CHECKPOINT), map_location="cpu", weights_only=True))
+            with self.on_disk([CHECKPOINT]) as folder:
+                return dict(torch.load(folder / CHECKPOINT, map_location="cpu", weights_only=True))
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise self._start_over(CHECKPOINT) from error
 

@@ -1,0 +1,50 @@
+"""How far a run is, as tables of text."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any
+
+from conv_attn.report.prevalence_tables import value_and_limits
+from conv_attn.report.tables import Table
+
+
+def used_text(used: dict[str, float]) -> str:
+    return "{node_hours:,.2f} node-hours, with {core_hours:,.2f} core-hours and {gpu_hours:,.2f} GPU-hours".format(
+        **used
+    )
+
+
+def status_tables(status: dict[str, Any]) -> Iterator[Table]:
+    state = "silent, and probably killed; run its command again to resume" * (status["state"] == "silent")
+    rows = [["State", state or status["state"]]]
+    if status["commands"]:
+        rows.append(["Last heard", f"{_duration(status['seconds_since_update'])} ago"])
+    rows += [[f"Stage {name}", "finished" if done else "unfinished"] for name, done in status["stages"].items()]
+    if step := status["step"]:
+        rows.append(["Now", f"{step['label']}: {step['done']:,} of {step['total']:,}"])
+        known = step["an_hour"] is not None
+        rows.append(["Rate", f"{step['an_hour']:,.0f} an hour" if known else "not known yet"])
+        rows.append(["ETA of this step", _duration(step["seconds_left"]) if known else "not known yet"])
+    if status.get("used"):
+        rows.append(["Used", used_text(status["used"])])
+    yield Table("Status", ["", ""], rows, [status["message"]] if status["message"] else [], labels=2)
+    if status["scans"]:
+        yield _scans(status["scans"])
+
+
+def _scans(scans: dict[str, Any]) -> Table:
+    rows, notes = [], []
+    for name, scan in scans.items():
+        counts = (scan["shards"], scan["done"], scan["failed"], scan["counted"]["pages"])
+        rows.append([name, *(f"{count:,}" for count in counts), *value_and_limits(scan["counted"])])
+        notes += [f"{shard}: {cause}." for shard, cause in scan["failures"].items()]
+        if more := scan["failed"] - len(scan["failures"]):
+            notes.append(f"crawl/failures.json lists {more:,} more.")
+    counted = [scan["counted"] for scan in scans.values() if scan["done"]]
+    notes += dict.fromkeys(filter(None, (note for one in counted for note in (one["assumption"], *one["warnings"]))))
+    notes.append("The count is of the shards that are done, and includes the classifier's false alarms.")
+    return Table("Scan so far", ["Source", "Shards", "Done", "Failed", "Pages", "Counted", "95% interval"], rows, notes)
+
+
+def _duration(seconds: float) -> str:
+    return str(timedelta(seconds=round(seconds)))

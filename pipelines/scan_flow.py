@@ -1,0 +1,138 @@
+"""shards -> Ray Data: stream, extract and screen (tasks) -> BERT (actor pool) -> commit by shard
+
+A row of the dataset is a whole shard, so that one actor commits it as one file.
+"""
+
+from __future__ import annotations
+
+import pickle
+import signal
+from collections.abc import Generator, Sequence
+from dataclasses import dataclass
+from functools import cached_property, partial
+from typing import TYPE_CHECKING, Any, ClassVar
+
+import pyarrow as pa
+
+from conv_attn.classifier.screen import Screen
+from conv_attn.crawl.scan import score_shard, screen_shard
+from conv_attn.crawl.shards import Shard
+from conv_attn.settings import ScanSettings
+from conv_attn.store import crawl as store
+from conv_attn.store.classifier import ClassifierFolder
+from conv_attn.store.run import RunFolder
+from pipelines.cluster import NODE_ID, node_id
+from pipelines.placement import Placement, scaling_within
+from pipelines.tries import Tries, attempt
+
+if TYPE_CHECKING:
+    from conv_attn.classifier.bert import Bert
+
+Batch = dict[str, Any]
+"""One row: a shard's `index`, and its `outcome` so far. That is pickled, or Ray Data would take a table apart."""
+Counts = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class Flow:
+    """What the workers need. Its two steps are methods, and `stream` wires them up."""
+
+    settings: ScanSettings
+    run: RunFolder
+    classifier: ClassifierFolder
+    revision: str
+    placement: Placement
+    readers: int
+    """The most shards that are read at once."""
+    actor_options: dict[str, Any]
+
+    stuck_seconds: ClassVar[float] = 600
+    """Of CPU time, without reaching the next page."""
+
+    def screen(self, shard: Shard, screen: Screen) -> tuple[pa.Table, Counts]:
+        # Nothing in Python can interrupt a parser, so the kernel ends a worker that is stuck. That counts as a try.
+        try:
+            signal.setitimer(signal.ITIMER_PROF, self.stuck_seconds)
+            restart = partial(signal.setitimer, signal.ITIMER_PROF, self.stuck_seconds)
+            pages, counts = screen_shard(shard, screen, self.settings, restart)
+        finally:
+            signal.setitimer(signal.ITIMER_PROF, 0)
+        return pages, counts | {"read_on": node_id()}
+
+    @cached_property
+    def bert(self) -> Bert:
+        from conv_attn.classifier.bert import Bert
+
+        self.run.check_visible()
+        self.placement.use_cores()
+        with self.classifier.checkpoint(self.revision) as checkpoint:
+            return Bert.load(checkpoint, self.placement.device)
+
+    def commit(self, shard: Shard, screened: pa.Table, counts: Counts) -> Counts:
+        """A second try at a shard writes the same file again, so it counts once."""
+        pages, hits = score_shard(screened, self.bert, self.settings)
+        counts = counts | hits | {"scored_on": node_id()}
+        self.run.write_table(store.unit_name(shard.name), pages, counts)
+        return counts
+
+    def stream(self, shards: Sequence[Shard]) -> Generator[tuple[int, Counts | Exception]]:
+        """Each shard's place in `shards` and its outcome, in the order in which they finish."""
+        import ray.data
+
+        # Ray's annotations allow a function no further arguments.
+        read: Any = _read
+        # Every reader and every replica has a shard, and the next one waits for the replica.
+        in_flight = self.readers + 2 * self.placement.replicas
+        here = {NODE_ID: node_id()}
+        tries = ray.remote(Tries).options(num_cpus=0, label_selector=here, max_concurrency=2 * in_flight + 100)
+        gate: Any = tries.remote(shards, in_flight)
+        dataset = (
+            ray.data.range(len(shards), override_num_blocks=len(shards))
+            .map_batches(
+                read,
+                batch_size=1,
+                fn_args=(self, self.classifier.screen(), gate),
+                compute=ray.data.TaskPoolStrategy(size=self.readers),
+            )
+            .map_batches(
+                Scorer,
+                batch_size=1,
+                fn_constructor_args=(self, gate),
+                compute=ray.data.ActorPoolStrategy(size=self.placement.replicas),
+                **self.actor_options,
+            )
+        )
+        gpus = self.placement.replicas * self.placement.ray_options["num_gpus"]
+        try:
+            with scaling_within(dataset, self.readers, gpus):
+                for row in dataset.iter_rows():
+                    yield row["index"], pickle.loads(row["outcome"])
+        finally:
+            ray.kill(gate)
+
+
+def _read(batch: Batch, flow: Flow, screen: Screen, tries: Any) -> Batch:
+    index = int(batch["id"][0])
+    return _row(index, attempt(tries, index, "reading", lambda shard: flow.screen(shard, screen)))
+
+
+class Scorer:
+    """An actor."""
+
+    def __init__(self, flow: Flow, tries: Any) -> None:
+        self.flow, self.tries = flow, tries
+
+    def __call__(self, batch: Batch) -> Batch:
+        import ray
+
+        index = int(batch["index"][0])
+        outcome = screened = pickle.loads(batch["outcome"][0])
+        if not isinstance(screened, Exception):
+            # After an error CUDA stays broken for its process, which would then fail every shard that it is given.
+            outcome = attempt(self.tries, index, "scoring", lambda one: self.flow.commit(one, *screened), afresh=True)
+        ray.get(self.tries.leave.remote(index))
+        return _row(index, outcome)
+
+
+def _row(index: int, outcome: object) -> Batch:
+    return {"index": [index], "outcome": [pickle.dumps(outcome)]}

@@ -1,0 +1,157 @@
+import gzip
+import io
+import random
+from collections import Counter
+
+import pytest
+from botocore.response import StreamingBody
+
+from conv_attn import UserError, s3
+from conv_attn.crawl import download
+from conv_attn.crawl.download import DownloadError, open_stream
+from conv_attn.crawl.failures import Failures
+from conv_attn.crawl.pages import Tally, read_pages
+from conv_attn.crawl.shards import Shard, default_connections, list_shards
+from conv_attn.crawl.stream import DamagedShardError
+from jobs.sample.crawl import compress, http_response
+from tests.crawl_server import DUMP, crawl_server, shard_keys, write_listing
+
+CONTENT = random.Random(0).randbytes(300_000)
+
+
+@pytest.fixture
+def waits(monkeypatch):
+    slept = []
+    monkeypatch.setattr("tenacity.nap.time", type("Clock", (), {"sleep": staticmethod(slept.append)}))
+    return slept
+
+
+@pytest.fixture
+def fetch(tmp_path, waits):
+    (tmp_path / "file").write_bytes(CONTENT)
+
+    def run(*faults, then=None):
+        with crawl_server(tmp_path, lambda _, number: [*faults, *[then] * 99][number - 1]) as server:
+            run.requests = server.requests
+            with open_stream(f"{server.url}/file") as stream:
+                return stream.read()
+
+    return run
+
+
+def test_overload_and_cuts_cost_no_byte_and_none_is_fetched_twice(fetch, waits):
+    assert fetch(503, 429, "cut", 500, "cut") == CONTENT
+    ranges = [headers["Range"] for _, headers in fetch.requests]
+    assert ranges == [None, None, None, "bytes=150000-", "bytes=150000-", "bytes=225000-"]
+    assert all(headers["User-Agent"].startswith("conv-attn") for _, headers in fetch.requests)
+    assert len(set(waits)) == 5
+    assert min(waits) >= 1
+
+
+def test_cuts_without_end_are_survived_while_bytes_arrive(fetch):
+    assert fetch(*(("cut", 10_000 * number) for number in range(1, 25))) == CONTENT
+
+
+def test_a_server_that_ignores_range_gives_the_same_bytes(fetch):
+    assert fetch("cut", "whole") == CONTENT
+
+
+@pytest.mark.parametrize(
+    ("faults", "then", "message", "requests"),
+    [
+        ((), 403, "HTTP 403", 1),
+        ((), 404, "HTTP 404", 1),
+        ((), 503, "HTTP 503, 10 times", 10),
+        ((), ("cut", 1000), "after 1,000 of 300,000 bytes", 10),
+        ((), "no length", "does not give its length", 1),
+        (("cut",), "changed", "changed on the server", 2),
+    ],
+)
+def test_what_cannot_be_had_is_an_error_after_few_requests(fetch, waits, faults, then, message, requests):
+    with pytest.raises(DownloadError, match=message):
+        fetch(*faults, then=then)
+    assert len(fetch.requests) == requests
+    assert max(waits, default=0) <= download.SHORTEST_WAIT + download.LONGEST_WAIT
+
+
+def test_a_cut_between_two_records_is_noticed_by_the_length(tmp_path, waits):
+    records = [http_response(f"http://a.test/{number}", b"<p>text") for number in range(3)]
+    (tmp_path / "a.warc.gz").write_bytes(compress(records))
+    cut = "cut", len(compress(records[:2]))
+    with crawl_server(tmp_path, lambda *_: cut) as server, pytest.raises(DamagedShardError, match="connection broke"):
+        list(read_pages(Shard("a", f"{server.url}/a.warc.gz"), "all", Tally()))
+
+
+def test_s3_is_signed_and_resumes_too(bucket, waits):
+    with s3.writing(f"{bucket}/file") as file:
+        file.write(CONTENT)
+    sent = []
+
+    def note(request, **_):
+        sent.append((request.headers.get("Range"), request.headers["Authorization"][:16]))
+
+    def cut(parsed, **_):
+        if len(sent) == 1:
+            parsed["Body"] = StreamingBody(io.BytesIO(parsed["Body"].read()[:1000]), len(CONTENT))
+
+    events, hooks = s3.client(1).meta.events, {"before-send.s3.GetObject": note, "after-call.s3.GetObject": cut}
+    for event, hook in hooks.items():
+        events.register(event, hook)
+    try:
+        assert open_stream(f"{bucket}/file").read() == CONTENT
+        assert sent == [(None, b"AWS4-HMAC-SHA256"), (b"bytes=1000-", b"AWS4-HMAC-SHA256")]
+        with pytest.raises(DownloadError, match="404"):
+            open_stream(f"{bucket}/none").read()
+    finally:
+        for event, hook in hooks.items():
+            events.unregister(event, hook)
+
+
+def test_a_dumps_shards_are_drawn_evenly_across_its_segments_whatever_the_mirror(tmp_path):
+    write_listing(tmp_path, DUMP, shard_keys(segments=10, each=30))
+    with crawl_server(tmp_path) as server:
+        shards = list_shards([DUMP], 0, server.url)
+        assert list_shards([f"{server.url}/crawl-data/{DUMP}/warc.paths.gz"], 0) == shards
+        with pytest.raises(UserError, match=r"CC-MAIN-2023-51/warc\.paths\.gz: the server answers HTTP 404"):
+            list_shards(["CC-MAIN-2023-51"], 0, server.url)
+    assert shards[0].location == f"{server.url}/{shards[0].name}"
+    local = list_shards([DUMP], 0, str(tmp_path))
+    assert [shard.name for shard in local] == [shard.name for shard in shards]
+    assert (default_connections(shards), default_connections(local)) == (10, None)
+    assert set(Counter(shard.name.split("/")[3] for shard in shards[:30]).values()) == {3}
+
+
+def test_every_shard_has_the_same_chance_though_segments_differ_in_size(tmp_path):
+    write_listing(tmp_path, DUMP, [*shard_keys(segments=1, each=36), *shard_keys(segments=3, each=2)[2:]])
+    drawn = [shard.name for seed in range(500) for shard in list_shards([DUMP], seed, str(tmp_path))[:10]]
+    assert sum("/segments/0/" not in name for name in drawn) / len(drawn) == pytest.approx(4 / 40, abs=0.015)
+    assert len(set(drawn)) == 40
+
+
+def test_where_a_listings_lines_point(tmp_path):
+    def locations(*lines, **options):
+        (tmp_path / "my.paths.gz").write_bytes(gzip.compress("\r\n".join(lines).encode()))
+        return sorted(shard.location for shard in list_shards([str(tmp_path / "my.paths.gz")], 0, **options))
+
+    assert locations("a.warc", "", "a.warc", "/b.wet", "s3://c/d.warc", "crawl-data/e.warc.gz") == [
+        *("/b.wet", f"{tmp_path}/a.warc", "https://data.commoncrawl.org/crawl-data/e.warc.gz", "s3://c/d.warc")
+    ]
+    assert locations("crawl-data/e.warc.gz", mirror="s3://mirror/") == ["s3://mirror/crawl-data/e.warc.gz"]
+    for lines, message in [((), "is empty"), (("a.wat.gz",), "not a WARC"), (("http://u:p@h/a.warc",), "password")]:
+        with pytest.raises(UserError, match=message):
+            locations(*lines)
+
+
+def test_only_a_row_of_untried_shards_stops_a_scan():
+    shards = [Shard(str(number), "") for number in range(60)]
+    failures = Failures(shards, [str(number) for number in range(20)])
+    assert failures.queue == shards[20:] + shards[:20]
+    assert not any(failures.add(index, "damage") for index in [*range(1, 20, 2), *range(31, 60)])
+    assert [failures.add(index, "403") for index in (2, 4, 6, 8, 10)] == [None] * 4 + [
+        "10 shards in a row failed: damage"
+    ]
+
+    failures = Failures([Shard(str(number), "") for number in range(2000)], [])
+    assert not any(failures.add(index, "404") for index in range(0, 1000, 10))
+    reasons = [failures.add(index, "CUDA") for index in range(1200, 1320, 4)]
+    assert reasons == [None] * 29 + ["30 shards of the last 200 failed: CUDA"]

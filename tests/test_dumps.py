@@ -1,0 +1,109 @@
+"""Several dumps in one study, the built-in studies, and `plan`."""
+
+import json
+
+import numpy as np
+import pytest
+
+from benchmarks import coverage
+from conv_attn.prevalence.forecast import Crawl
+from jobs.study_file import load_study, validate_study
+from tests import crawls
+from tests.crawl_server import DUMP, crawl_server, write_dump
+from tests.helpers import read_json
+from tests.judge_server import judge_server, page_of
+
+LATER = "CC-MAIN-2025-26"
+
+
+@pytest.fixture
+def scan(cli, known_scores, tmp_path):
+    write_dump(tmp_path / "cc", segments=2, each=2)
+    write_dump(tmp_path / "cc", LATER, crawls.A_SHARD | {"talk": 13, "prose": 70}, segments=2, each=2)
+    options = ("--classifier", crawls.write_classifier(tmp_path / "classifier"), "--language", "all", "--shards", 3)
+    return lambda *dumps: cli("scan", *dumps, "--mirror", tmp_path / "cc", *options, "--out", tmp_path / "run")
+
+
+def trend(run, method):
+    return {
+        one["dump"]: one[method] and round(101 * one[method]["value"]) for one in read_json(run / "crawl/trend.json")
+    }
+
+
+def test_several_dumps_give_a_trend_that_follows_their_audits(cli, scan, tmp_path):
+    run, result = tmp_path / "run", scan(LATER, DUMP)
+    assert "Prevalence by dump" in result.out, result.err
+    assert list(trend(run, "counted").items()) == [(DUMP, 7), (LATER, 17)]
+    assert read_json(run / "dumps" / LATER / "crawl/ledger.json")["shards"]["done"] == 3
+    assert (run / "dumps" / LATER / "report/index.html").exists()
+    assert (run / "report/figures/trend.png").exists()
+
+    with judge_server(lambda prompt: 0.9 if page_of(prompt).startswith(("talk", "missed")) else 0.1) as server:
+        assert cli("audit", run / "dumps" / LATER, "--judge", server.url).code == 0
+        assert "not verified" in cli("report", run).out
+        assert trend(run, "audited") == {DUMP: None, LATER: 14}
+        assert cli("audit", run, "--judge", server.url, "--sheet", tmp_path / "sheet.csv").code == 0
+    assert trend(run, "audited") == {DUMP: 4, LATER: 14}
+    cli("audit", run, "--labels", tmp_path / f"sheet-{DUMP}.csv").refused("belongs to one dump")
+    cli("export", run, tmp_path / "found").refused("several dumps")
+
+
+def test_a_dump_keeps_its_folder_when_another_is_added(cli, scan, tmp_path):
+    assert scan(DUMP).code == 0
+    scan(LATER).refused("listing.names")
+    scan(DUMP, tmp_path / "cc").refused("must not mix")
+    assert "3 of 3 shards are done" in scan(DUMP, LATER).err
+    assert [one["folder"] for one in read_json(tmp_path / "run/crawl/trend.json")] == [".", f"dumps/{LATER}"]
+    assert trend(tmp_path / "run", "counted") == {DUMP: 7, LATER: 17}
+    assert f"How much of {DUMP} is" in (tmp_path / "run/report/index.html").read_text()
+    assert f"{DUMP} alone" in cli("export", tmp_path / "run", tmp_path / "found").err
+    scan(LATER).refused(f"holds a scan of {DUMP}")
+
+
+def test_a_whole_dump_has_defaults_of_its_own():
+    def settings(**scan):
+        study = validate_study({"out": "x", "scan": {"sources": DUMP, "classifier": "y"} | scan})
+        return study.scan.dedup, study.scan.random_share
+
+    assert settings() == ("exact", 0.0007)
+    assert settings(dedup="off") == ("off", 0.0007)
+    assert settings(shards=100) == settings(sources="crawl/") == ("near", 0.01)
+
+
+def test_the_built_in_studies_never_run_on_cpus_unasked():
+    paper, full = load_study("paper"), load_study("full-dump")
+    assert all(stage.gpus for stage in (paper.train, paper.scan, paper.attention, paper.themes, full.scan))
+    assert (paper.attention.samples, 2 * paper.train.samples, full.scan.shards) == (1000, 194_000, None)
+
+
+@pytest.mark.parametrize(("rate", "false_alarms"), [(1e-4, 1e-4), (1e-3, 1e-3), (1e-4, 1e-3)])
+def test_the_expected_interval_is_that_of_simulated_audits(rate, false_alarms):
+    classifier, layout = coverage.Classifier(1, 0.9, false_alarms), coverage.Layout(40, 0.01, 0.01)
+    chance = np.random.default_rng(0)
+    audits = [dict(coverage.Crawl(rate, classifier, layout, chance).estimates())["person"] for _ in range(9)]
+    low, high = Crawl(25_000, rate, false_alarms, coverage.SCREEN_PASS, 0.01).interval(40, coverage.SIZE)
+    assert high - low == pytest.approx(np.median([one["ci_high"] - one["ci_low"] for one in audits]), rel=0.35)
+
+
+@pytest.mark.parametrize("trained", [True, False])
+def test_a_plan_scales_its_trial_by_the_users_prices(cli, tmp_path, trained):
+    keys, study = write_dump(tmp_path / "cc"), tmp_path / "study.yaml"
+    classifier = crawls.write_classifier(tmp_path / "classifier", encoder=True)
+    with crawl_server(tmp_path / "cc") as server:
+        scan = {"sources": DUMP, "mirror": server.url, "shards": 6, "language": "all", "gpus": 1}
+        train = {"positive": "p", "negative": "n", "base_model": str(classifier)}
+        stages = {"scan": scan | {"classifier": str(classifier)}} if trained else {"scan": scan, "train": train}
+        study.write_text(json.dumps({"out": str(tmp_path / "run"), "plan": {"core_hour": 2, "gpu_hour": 5}} | stages))
+        plan = json.loads(cli("plan", study, "--json", "--set", "plan.label=3").out)
+        assert sum(key in keys for key in server.asked) == 3
+        text = cli("plan", study).out
+    assert "NAT gateway" in text
+    assert ("Assumed, until a classifier is trained" in text) != trained
+    [row], whole = [row for row in plan["rows"] if row["is_study"]], plan["rows"][-1]
+    assert (row["shards"], row["pages"], whole["shards"]) == (6, 606, 12)
+    assert whole["gigabytes"] * 1e9 == pytest.approx(sum((tmp_path / "cc" / key).stat().st_size for key in keys), 0.02)
+    assert whole["core_hours"] == pytest.approx(2 * row["core_hours"])
+    assert row["computing_dollars"] == pytest.approx(2 * row["core_hours"] + 5 * row["gpu_hours"])
+    assert row["label_dollars"] == 3 * row["labels"] > 0
+    assert plan["trial"]["passes_screen"] == pytest.approx(21 / 101 if trained else 0.02, abs=0.002)
+    assert not (tmp_path / "run").exists()
