@@ -7,7 +7,7 @@ from __future__ import annotations
 
 import pickle
 import signal
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any, ClassVar
@@ -80,14 +80,17 @@ class Flow:
         import ray.data
 
         # Ray's annotations allow a function no further arguments.
+        admit: Any = _admit
         read: Any = _read
         # Every reader and every replica has a shard, and the next one waits for the replica.
         in_flight = self.readers + 2 * self.placement.replicas
         here = {NODE_ID: node_id()}
-        tries = ray.remote(Tries).options(num_cpus=0, label_selector=here, max_concurrency=2 * in_flight + 100)
+        tries = ray.remote(Tries).options(num_cpus=0, label_selector=here)
         gate: Any = tries.remote(shards, in_flight)
         dataset = (
-            ray.data.range(len(shards), override_num_blocks=len(shards))
+            # One task hands out all shards. Planning a block for each of a dump's would take Ray Data three minutes.
+            ray.data.from_items([{"shards": len(shards)}])
+            .map_batches(admit, fn_args=(gate,), num_cpus=0, label_selector=here)
             .map_batches(
                 read,
                 batch_size=1,
@@ -102,6 +105,8 @@ class Flow:
                 **self.actor_options,
             )
         )
+        # Or a task would hold back its rows until they fill a block.
+        dataset.context.target_max_block_size = 1
         gpus = self.placement.replicas * self.placement.ray_options["num_gpus"]
         try:
             with scaling_within(dataset, self.readers, gpus):
@@ -111,8 +116,16 @@ class Flow:
             ray.kill(gate)
 
 
+def _admit(batch: Batch, tries: Any) -> Iterator[Batch]:
+    import ray
+
+    for index in range(batch["shards"][0]):
+        ray.get(tries.admit.remote(index))
+        yield {"index": [index]}
+
+
 def _read(batch: Batch, flow: Flow, screen: Screen, tries: Any) -> Batch:
-    index = int(batch["id"][0])
+    index = int(batch["index"][0])
     return _row(index, attempt(tries, index, "reading", lambda shard: flow.screen(shard, screen)))
 
 

@@ -23,16 +23,19 @@ TRIES = 3
 class Tries:
     def __init__(self, shards: Sequence[Shard], in_flight: int) -> None:
         self.shards, self.room = shards, asyncio.Semaphore(in_flight)
-        self.admissions: dict[int, asyncio.Future[Any]] = {}
+        self.admitted = 0
         self.left: set[int] = set()
         self.unfinished: Counter[tuple[int, str]] = Counter()
         self.causes: dict[tuple[int, str], str] = {}
 
+    async def admit(self, index: int) -> None:
+        """Returns once there is room for the shard. They are admitted in order."""
+        while self.admitted <= index:
+            await self.room.acquire()
+            self.admitted += 1
+
     async def begin(self, index: int, step: str) -> Shard | str:
-        """The shard, once there is room for it; or why it is set aside."""
-        if index not in self.admissions:
-            self.admissions[index] = asyncio.ensure_future(self.room.acquire())
-        await asyncio.shield(self.admissions[index])
+        """The shard, or why it is set aside."""
         if self.unfinished[index, step] >= TRIES:
             return f"{step} it failed {TRIES} times ({self.causes[index, step]})"
         self.unfinished[index, step] += 1
