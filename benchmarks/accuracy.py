@@ -16,7 +16,8 @@ from scipy.special import entr, softmax
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
-from conv_attn.attention.probe import decoder_blocks, measure
+from conv_attn.attention.probe import measure
+from conv_attn.attention.routing import decoder_blocks
 from conv_attn.attention.sums import HEAD_METRICS, Array
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.windows import sample_windows

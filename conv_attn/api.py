@@ -37,7 +37,7 @@ def measure_attention(
 
     `domains` maps each name to its texts: strings, or records with `text` or `turns` and optionally `id`, `source` and
     the field that `group_by` names. `settings` are the command's, with the same defaults: samples, tokens, length,
-    window, speakers, markup, turns, baseline, group_by, loss, examples and seed.
+    window, speakers, markup, turns, baseline, group_by, loss, examples, kernel and seed.
     """
     chosen = _settings(settings)
     if not (isinstance(domains, Mapping) and domains):
@@ -56,7 +56,7 @@ def measure_attention(
     for warning in check_groups(groups, {}, chosen.group_by):
         log.warning("%s", warning)
 
-    batches = Batches(model, loss=chosen.loss, warn=log.warning)
+    batches = Batches(model, loss=chosen.loss, warn=log.warning, kernel=chosen.kernel)
     measured = {
         name: Measured(sample.items, batches.measure([window.tokens for window in sample.items]))
         for name, sample in samples.items()

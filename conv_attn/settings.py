@@ -6,7 +6,7 @@ Flags and study files use these names. `jobs` checks types and unknown keys with
 import re
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field, fields, replace
-from typing import Literal, Self, get_args
+from typing import Literal, Self, get_args, get_origin
 
 from conv_attn.errors import UserError
 
@@ -16,6 +16,7 @@ Length = Literal["matched", "natural"]
 WindowPlace = Literal["random", "start"]
 Turns = Literal["keep", "shuffled"]
 Dtype = Literal["auto", "float32", "bfloat16", "float16"]
+KernelName = Literal["auto", "tiled"]
 Dedup = Literal["near", "exact", "off"]
 Engine = Literal["auto", "vllm", "transformers"]
 
@@ -77,8 +78,9 @@ class WindowSettings:
     def __post_init__(self) -> None:
         _at_least(self, samples=1, tokens=2)
         # The Python API has no schema in front of it.
-        for setting in fields(WindowSettings):
-            if (choices := get_args(setting.type)) and (value := getattr(self, setting.name)) not in choices:
+        for setting in fields(self):
+            choices = get_args(setting.type) if get_origin(setting.type) is Literal else ()
+            if choices and (value := getattr(self, setting.name)) not in choices:
                 raise UserError(f"{setting.name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
 
 
@@ -94,6 +96,8 @@ class AnalysisSettings(WindowSettings):
     """Whether to measure next-token loss too."""
     examples: int = 3
     """For how many heads a text of each domain is kept, with its tokens' entropies. 0 keeps no text."""
+    kernel: KernelName = "auto"
+    """`auto` is the Triton kernel on GPUs, and the tiled one on CPUs. A resumed run may change it."""
 
     def __post_init__(self) -> None:
         super().__post_init__()

@@ -22,9 +22,11 @@ from conv_attn.settings import (
     Dtype,
     Engine,
     ExplainSettings,
+    KernelName,
     Length,
     Markup,
     Speakers,
+    Study,
     Turns,
     WindowPlace,
 )
@@ -76,19 +78,19 @@ def run(
     verbose: Verbose = False,
 ) -> None:
     """Run or resume every stage of a study, and write its report."""
-    from jobs.execute import execute
-
     loaded = study_file.load_study(study, out, overrides or ())
-    execute(loaded if max_hours is None else replace(loaded, max_hours=max_hours), verbose=verbose)
+    _run(loaded if max_hours is None else replace(loaded, max_hours=max_hours), verbose)
 
 
 @app.command()
 def plan(study: StudyName, overrides: Overrides = None, as_json: AsJson = False) -> None:
     """Estimate the hours, dollars and interval of a study's scan and audit, from a short trial."""
+    loaded = study_file.load_study(study, None, overrides or ())
+
     from conv_attn.report.plan import plan_table
     from jobs.plan import make_plan
 
-    made = make_plan(study_file.load_study(study, None, overrides or ()))
+    made = make_plan(loaded)
     print(json.dumps(made, indent=2)) if as_json else terminal.print_tables([plan_table(made)])
 
 
@@ -154,6 +156,7 @@ def attention(
     loss: Annotated[bool, Option(help="Measure next-token loss too.")] = Attention.loss,
     revision: Revision = None,
     dtype: DtypeOption = Attention.dtype,
+    kernel: Annotated[KernelName, Option(help="auto: Triton's on GPUs, tiled on CPUs.")] = Attention.kernel,
     replicas: Replicas = None,
     gpus: Gpus = None,
     gpus_per_replica: Annotated[int, Option(help="For a model too large for one GPU.")] = Attention.gpus_per_replica,
@@ -208,9 +211,11 @@ def explain(
     dtype: DtypeOption = ExplainSettings.dtype,
 ) -> None:
     """Colour each token of some texts by its attention entropy in one head."""
+    settings = ExplainSettings(**_settings(context, "source", "out"))
+
     from jobs.explain import explain
 
-    explain(source, out, ExplainSettings(**_settings(context, "source", "out")))
+    explain(source, out, settings)
 
 
 @app.command()
@@ -344,10 +349,15 @@ def _domains(pairs: Sequence[str], text_column: str) -> dict[str, Any]:
 
 
 def _execute(study: dict[str, Any], context: typer.Context) -> None:
+    flags = context.params
+    _run(study_file.validate_study(study | {"max_hours": flags["max_hours"]}), flags["verbose"])
+
+
+def _run(study: Study, verbose: bool) -> None:
+    """Takes a valid study, so that a refused setting does not wait for these imports."""
     from jobs.execute import execute
 
-    flags = context.params
-    execute(study_file.validate_study(study | {"max_hours": flags["max_hours"]}), verbose=flags["verbose"])
+    execute(study, verbose=verbose)
 
 
 def main(arguments: Sequence[str] | None = None) -> None:

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
 from functools import cached_property
@@ -12,7 +13,7 @@ from conv_attn import models
 from conv_attn.attention.controls import control_effect
 from conv_attn.attention.sums import WindowSums
 from conv_attn.errors import UserError
-from conv_attn.settings import MAIN_VARIANT
+from conv_attn.settings import MAIN_VARIANT, AnalysisSettings
 from conv_attn.store import attention_units as store
 from conv_attn.store.units import Unit, committed_units
 from pipelines.attention_run import AttentionRun, Sampler
@@ -32,9 +33,12 @@ Target = tuple[AttentionRun, Unit]
 class Replica:
     """An actor. It needs no access to the sources or the run folder: tokens come in and sums go out."""
 
-    def __init__(self, checkpoint: models.Checkpoint, dtype: str, placement: Placement, loss: bool) -> None:
-        self.checkpoint, self.dtype, self.placement, self.loss = checkpoint, dtype, placement, loss
+    def __init__(
+        self, checkpoint: models.Checkpoint, dtype: str, placement: Placement, settings: AnalysisSettings
+    ) -> None:
+        self.checkpoint, self.dtype, self.placement, self.settings = checkpoint, dtype, placement, settings
         self.warnings: list[str] = []
+        self.lock = threading.Lock()
 
     @cached_property
     def batches(self) -> Batches:
@@ -42,12 +46,15 @@ class Replica:
 
         self.placement.use_cores()
         model = models.load_decoder(self.checkpoint, self.placement.device, self.dtype, self.placement.gpus)
-        return Batches(model, loss=self.loss, warn=self.warnings.append)
+        return Batches(model, loss=self.settings.loss, warn=self.warnings.append, kernel=self.settings.kernel)
 
     def work(self, task: tuple[list[Sequence[int]], int]) -> tuple[list[WindowSums], str, list[str]]:
         """The sums of some windows that start at a place in their sample, the node, and what the user should hear."""
-        self.warnings.clear()
-        return self.batches.measure(*task), node_id(), list(self.warnings)
+        with self.lock:
+            batches = self.batches
+        sums = batches.measure(*task)
+        with self.lock:
+            return sums, node_id(), [self.warnings.pop(0) for _ in range(len(self.warnings))]
 
 
 class ModelStage:
@@ -76,10 +83,10 @@ class ModelStage:
 
     def place(self, nodes: Sequence[Node]) -> None:
         config, settings = self.checkpoint.config(), self.settings
-        # The weights in float32, room to load them, the logits and their softmax, and the process itself.
+        # The weights in float32, room to load them, a pass's activations, and the process with a chunk of logits.
         tokens = max(run.settings.tokens for run in self.runs.values())
-        logits = 3 * tokens * config.get_text_config().vocab_size * settings.loss
-        size = 4 * (1.5 * models.count_parameters(self.checkpoint) + logits) + 1e9
+        activations = 50 * tokens * config.get_text_config().hidden_size
+        size = 4 * (1.5 * models.count_parameters(self.checkpoint) + activations) + 1.3e9
         self.placement = place("attention", settings, nodes, len(self.pending), size, settings.gpus_per_replica)
         self.dtype = models.choose_dtype(settings.dtype, config, gpu=self.placement.device == "cuda")
         for run in self.runs.values():
@@ -119,13 +126,25 @@ class ModelStage:
             return [window.tokens for window in run.samples[unit.domain].items[unit.documents]], unit.start
 
         log.info("attention: loading %s in %s on %s.", self.settings.models[0], self.dtype, self.placement)
-        work, arguments = list(self.pending.values()), (self.checkpoint, self.dtype, self.placement, self.settings.loss)
+        work, arguments = list(self.pending.values()), (self.checkpoint, self.dtype, self.placement, self.settings)
+        # With a second unit at hand, a GPU does not wait while sums go out and tokens come in.
+        at_once = 2 if self.placement.device == "cuda" else 1
+        results = work_through(work, task, Replica, arguments, self.placement, at_once)
         with progress("attention, windows", sum(unit.stop - unit.start for (_, unit), *_ in work)) as advance:
-            for targets, (sums, node, warnings) in work_through(work, task, Replica, arguments, self.placement):
+            for targets, (sums, node, warnings) in results:
                 for warning in warnings:
-                    log.warning("%s", warning)
+                    self._warn(warning)
                 _commit(targets, sums, node)
                 advance(len(sums))
+
+    def _warn(self, warning: str) -> None:
+        """Once for all replicas, and in the run folder too: a job's log is seldom read."""
+        if warning not in self.warnings:
+            self.warnings.append(warning)
+            log.warning("%s", warning)
+            for run in self.runs.values():
+                record = run.folder.stages()["attention"]
+                run.folder.record("attention", record | {"notices": [*record["notices"], warning]})
 
 
 def _commit(targets: list[Target], sums: list[WindowSums], node: str) -> None:

@@ -10,6 +10,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+import torch
 
 from conv_attn import s3
 from conv_attn.report.plots import Plot
@@ -22,6 +23,8 @@ from tests import crawls, helpers
 os.environ.update(LOCAL_ONLY, RAY_AUTH_TOKEN=secrets.token_hex(32))
 os.environ.update(HF_HUB_DISABLE_TELEMETRY="1", HF_HUB_DISABLE_PROGRESS_BARS="1", TRANSFORMERS_VERBOSITY="error")
 os.environ.setdefault("HF_HOME", str(Path(os.environ.get("XDG_CACHE_HOME", Path.home() / ".cache"), "huggingface")))
+# Triton reads this when it is imported, which torch may do. Without a GPU, its interpreter runs the kernel.
+os.environ.setdefault("TRITON_INTERPRET", "0" if torch.cuda.is_available() else "1")
 for name in (
     "RAY_ADDRESS",
     "RAY_API_SERVER_ADDRESS",
@@ -121,7 +124,7 @@ def no_ray(monkeypatch):
     """
     tasks = []
 
-    def work_through(units, task, kind, arguments, _placement):
+    def work_through(units, task, kind, arguments, *_):
         replica = kind(*arguments)
         for unit in units:
             tasks.append(task(unit))

@@ -1,53 +1,69 @@
-"""Feeds a sample's windows to the model in batches, which shrink if memory runs out."""
+"""Feeds windows to the model in batches of a token budget, which shrinks if memory runs out."""
 
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-import torch
 from transformers import PreTrainedModel
 
-from conv_attn.attention.probe import measure
+from conv_attn.attention.kernels import choose_kernel
+from conv_attn.attention.probe import Pass, start_pass
 from conv_attn.attention.sums import EMBEDDED_WINDOWS, EXAMPLE_TOKENS, WindowSums
+from conv_attn.devices import is_out_of_memory
 from conv_attn.errors import UserError
+from conv_attn.settings import KernelName
 
-CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 512, 4096
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 512, 8192
 
 
 class Batches:
-    def __init__(self, model: PreTrainedModel, *, loss: bool, warn: Callable[[str], None]) -> None:
+    """Several threads may measure at once: one queues its batch while the GPU works on another's."""
+
+    def __init__(
+        self, model: PreTrainedModel, *, loss: bool, warn: Callable[[str], None], kernel: KernelName = "auto"
+    ) -> None:
         self.model, self.loss, self.warn = model, loss, warn
+        self.kernel = choose_kernel(kernel, model.device, warn)
         self.tokens = CPU_BATCH_TOKENS if model.device.type == "cpu" else GPU_BATCH_TOKENS
         """In a batch, padding included. A longer window goes alone."""
+        self.queueing = threading.Lock()
 
     def measure(self, windows: Sequence[Sequence[int]], start: int = 0) -> list[WindowSums]:
         """`start` is the first window's place in its domain's sample, which decides what is kept of each."""
-        done: list[WindowSums] = []
-        longest = max(map(len, windows))
-        while batch := windows[len(done) : len(done) + max(1, self.tokens // longest)]:
-            first = start + len(done)
+        done: dict[int, WindowSums] = {}
+        passes = self._passes(windows, start)
+        ahead = next(passes, None)
+        while ahead:
+            # The next pass is queued before this one is waited for.
+            (places, started), ahead = ahead, next(passes, None)
+            done |= {place: _trimmed(sums, start + place) for place, sums in zip(places, started.sums(), strict=True)}
+        return [done[place] for place in range(len(windows))]
+
+    def _passes(self, windows: Sequence[Sequence[int]], start: int) -> Iterator[tuple[list[int], Pass]]:
+        """Longest first, so that a batch's windows are of like length, and a lack of memory shows at once."""
+        left = sorted(range(len(windows)), key=lambda place: -len(windows[place]))
+        while left:
+            places = left[: max(1, self.tokens // len(windows[left[0]]))]
+            batch, traced = [windows[place] for place in places], EXAMPLE_TOKENS * (start + min(places) == 0)
             try:
-                sums = measure(self.model, batch, loss=self.loss, traced_tokens=0 if first else EXAMPLE_TOKENS)
+                with self.queueing:
+                    started = start_pass(self.model, batch, self.loss, traced, self.kernel)
             except (RuntimeError, MemoryError) as error:
                 if not is_out_of_memory(error):
                     raise
-                self._halve(batch, longest)
+                self._halve(batch)
             else:
-                done += [_trimmed(one, index) for index, one in enumerate(sums, first)]
-        return done
+                del left[: len(places)]
+                yield places, started
 
-    def _halve(self, batch: Sequence[Sequence[int]], longest: int) -> None:
+    def _halve(self, batch: Sequence[Sequence[int]]) -> None:
         if len(batch) == 1:
             raise UserError(
-                f"Memory ran out on a single window of {len(batch[0]):,} tokens. Lower --tokens, or use --no-loss, "
-                "a 16-bit --dtype or more --gpus-per-replica."
+                f"Memory ran out on a single window of {len(batch[0]):,} tokens. Lower --tokens, or use a 16-bit "
+                "--dtype or more --gpus-per-replica."
             )
-        self.tokens = len(batch) // 2 * longest
+        self.tokens = len(batch) // 2 * len(batch[0])
         self.warn(f"Memory ran out on a batch of {len(batch)} windows; going on with {len(batch) // 2} at a time.")
-
-
-def is_out_of_memory(error: BaseException) -> bool:
-    """On a CPU, torch has no class for it."""
-    return isinstance(error, torch.OutOfMemoryError | MemoryError) or "DefaultCPUAllocator" in str(error)
 
 
 def _trimmed(sums: WindowSums, index: int) -> WindowSums:

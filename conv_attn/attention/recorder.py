@@ -1,15 +1,12 @@
 """Collects one batch's sums as its layers run. The layers may lie on different devices."""
 
-from collections.abc import Callable
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from conv_attn.attention.rows import Rows, Scoring
-from conv_attn.attention.sums import HEAD_METRICS, INTERDEPENDENCY_TOKENS, POSITION_METRICS
-
-Kernel = Callable[[Tensor, Tensor, Tensor, Scoring], tuple[Tensor, Rows]]
+from conv_attn.attention.rows import Kernel, Rows, Scoring
+from conv_attn.attention.sums import HEAD_METRICS, INTERDEPENDENCY_TOKENS, POSITION_METRICS, embedded_layers
 
 
 class Recorder:
@@ -24,6 +21,8 @@ class Recorder:
         self.weights = torch.empty(0)
         self.token_entropy: list[Tensor] = []
         self.states: dict[int, Tensor] = {}
+        self.masks_right: list[Tensor] = []
+        self.decoded: Any = None
 
     def attend(self, query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> Tensor:
         output, rows = self.kernel(query, key, value, scoring)
@@ -40,6 +39,22 @@ class Recorder:
         states = (output[0] if isinstance(output, tuple | list) else output)[:, 1:]
         real = self.real[:, 1:, None].to(states.device)
         self.states[layer] = (states.where(real, 0).sum(1, dtype=torch.float32) / real.sum(1)).to(self.real.device)
+
+    def keep_decoded(self, _decoder: object, _inputs: object, output: Any) -> None:
+        """The decoder's forward hook."""
+        self.decoded = output
+
+    def results(self) -> dict[str, Tensor]:
+        """The arrays of `WindowSums`, each with the batch as its first axis."""
+        layers = len(self.heads)
+        return {
+            "heads": torch.stack(self.heads, 1),
+            "positions": self.positions / layers,
+            "weights": self.weights,
+            "states": torch.stack([self.states[layer] for layer in embedded_layers(layers).values()], 1),
+            "token_entropy": torch.stack(self.token_entropy, 1),
+            "masks_right": torch.stack([one.to(self.real.device) for one in self.masks_right]).all(),
+        }
 
 
 def _stack(rows: Rows, metrics: tuple[str, ...]) -> Tensor:

@@ -5,6 +5,7 @@ value [B, K, T, D] and `Scoring`, and returns the layer's output [B, H, T, D] an
 padding on the right changes no real row and a kernel need not know about it.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -27,6 +28,10 @@ class Scoring:
         """Soft-caps in place."""
         return scores.div_(self.softcap).tanh_().mul_(self.softcap) if self.softcap else scores
 
+    def centred(self, key: Tensor) -> Tensor:
+        """A softmax ignores what all keys share. In pythia that makes scores of 190,000, which float32 rounds badly."""
+        return key if self.softcap or self.sinks is not None or key.shape[2] < 2 else key - key[:, :, 1:2]
+
 
 class Rows(NamedTuple):
     """Float64 statistics of each query row i, whose weights are a[j]. Each is [B, H, T]; entropies are in nats."""
@@ -45,3 +50,6 @@ class Rows(NamedTuple):
     """a[i]."""
     mass: Tensor
     """Sum of a[j]: the denominator of Eq. 1. It is 1 unless there are sinks."""
+
+
+Kernel = Callable[[Tensor, Tensor, Tensor, Scoring], tuple[Tensor, Rows]]

@@ -34,10 +34,7 @@ class _Rest(NamedTuple):
 def tiled_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> tuple[Tensor, Rows]:
     dtype = torch.promote_types(query.dtype, torch.float32)
     grouped = query.to(dtype).unflatten(1, (key.shape[1], -1)) * scoring.scale
-    key, value = key.to(dtype), value.to(dtype)
-    if scoring.softcap is None and scoring.sinks is None and key.shape[2] > 1:
-        # A softmax ignores what all keys share. In pythia that makes scores of 190,000, which float32 rounds badly.
-        key = key - key[:, :, 1:2]
+    key, value = scoring.centred(key.to(dtype)), value.to(dtype)
     output, rest = _attend_to_rest(grouped, key, value, scoring)
 
     first_score = scoring.cap_((grouped @ key[:, :, None, 0, :, None]).squeeze(-1))

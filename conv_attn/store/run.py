@@ -36,6 +36,7 @@ PACKAGES = (
 UNCOMPARED = {
     "replicas",
     "gpus",
+    "kernel",
     "out",
     "domains",
     "sources",
