@@ -5,10 +5,11 @@ import sys
 from pathlib import Path
 
 PEERS = Path(__file__).parent / "peers"
+ENVIRONMENTS = Path(__file__).parents[1] / ".venv" / "peers"
 
 
 def peer_python(name: str) -> str:
-    wanted, folder = PEERS / f"{name}.txt", PEERS / name
+    wanted, folder = PEERS / f"{name}.txt", ENVIRONMENTS / name
     python, installed = folder / "bin" / "python", folder / "installed.txt"
     if not (installed.exists() and installed.read_text() == wanted.read_text()):
         print(f"Installing {name} into {folder}.", file=sys.stderr)

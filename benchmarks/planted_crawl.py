@@ -9,7 +9,6 @@ conversations that the web texts may hold of their own count as false alarms.
 import argparse
 import csv
 import json
-import os
 import random
 from collections import Counter
 from html import escape
@@ -19,7 +18,7 @@ from typing import Any
 import pyarrow.parquet as pq
 
 from benchmarks.commands import conv_attn
-from benchmarks.real_corpora import UNSEEN_WEB, read
+from benchmarks.real_corpora import UNSEEN_WEB, data_folder, read
 from conv_attn.crawl.pages import Tally, read_pages
 from conv_attn.prevalence.strata import host
 from conv_attn.prevalence.summary import LIMITS
@@ -35,7 +34,7 @@ def build_crawl(folder: Path) -> None:
         return "<!doctype html>" + "".join(f"<p>{escape(line)}</p>" for line in text.splitlines())
 
     chance, web = random.Random(0), read("web/documents.jsonl.gz")
-    excerpts = sorted(Path(os.environ["CONV_ATTN_DATA"]).glob("crawl/repacked-*"))
+    excerpts = sorted(data_folder().glob("crawl/repacked-*"))
     kinds = {
         "transcript": [record["html"] for record in read("web/transcript-pages.jsonl.gz")],
         "unseen-c4": [html(record["text"]) for record in web if record["source"] == "c4-validation"],

@@ -21,11 +21,15 @@ _RECORDINGS = {
 """The part of an id that documents with the same speakers, or of one work, share."""
 
 
-def read(pattern: str) -> list[dict[str, Any]]:
-    """The records of the matching files, each with its `recording`."""
+def data_folder() -> Path:
     if "CONV_ATTN_DATA" not in os.environ:
         raise SystemExit("Set CONV_ATTN_DATA to the folder of real corpora; docs/development.md describes it.")
-    paths = sorted(Path(os.environ["CONV_ATTN_DATA"]).glob(pattern))
+    return Path(os.environ["CONV_ATTN_DATA"]).resolve()
+
+
+def read(pattern: str) -> list[dict[str, Any]]:
+    """The records of the matching files, each with its `recording`."""
+    paths = sorted(data_folder().glob(pattern))
     records = [json.loads(line) for path in paths for line in gzip.decompress(path.read_bytes()).splitlines()]
     for record in records:
         shared = re.search(_RECORDINGS.get(record["source"], ".*"), record["id"])

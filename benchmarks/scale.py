@@ -21,6 +21,7 @@ from pathlib import Path
 
 import psutil
 
+from benchmarks.real_corpora import data_folder
 from conv_attn.crawl.shards import list_shards
 from conv_attn.store import crawl
 from conv_attn.store.footers import Footers
@@ -32,9 +33,7 @@ ROLES = {"reader": "ray::.*_read", "BERT's actor": "ray::.*Scorer"}
 
 def real_pages() -> list[bytes]:
     """Files of WARC records, which make a shard when they are joined."""
-    if "CONV_ATTN_DATA" not in os.environ:
-        raise SystemExit("Set CONV_ATTN_DATA to the folder of real corpora; docs/development.md describes it.")
-    return [path.read_bytes() for path in sorted(Path(os.environ["CONV_ATTN_DATA"]).glob("crawl/repacked-*"))]
+    return [path.read_bytes() for path in sorted(data_folder().glob("crawl/repacked-*"))]
 
 
 def watch(*arguments: object, until: Callable[[], object] = lambda: False) -> tuple[float, Counter[str]]:

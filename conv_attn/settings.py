@@ -32,7 +32,7 @@ class Resources:
     """Where a stage runs. A resumed run may change these."""
 
     replicas: int | None = None
-    """Copies of the model. Default: one a GPU, or as many as the cores and memory allow."""
+    """Copies of the model. Default: one a GPU (two for a scan), or as many as the cores and memory allow."""
     gpus: int | None = None
     """GPUs that the stage may use; 0 keeps it on CPUs. Default: all that the cluster has."""
 

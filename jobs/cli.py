@@ -46,7 +46,7 @@ app = typer.Typer(
 Out = Annotated[
     str, Option(metavar="RUN", help="The run folder, local or s3://. Running the command again resumes it.")
 ]
-Replicas = Annotated[int | None, Option(help="Copies of the model. Default: one a GPU, or sized to the cores.")]
+Replicas = Annotated[int | None, Option(help="Copies of the model. Default: sized to the GPUs, or else the cores.")]
 Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. Default: what the cluster has.")]
 Seed = Annotated[int, Option(help="Decides every random draw.")]
 Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers print.")]

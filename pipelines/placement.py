@@ -1,6 +1,7 @@
 """How many replicas a stage gets, and of what size. Ray would wait for ever on a request that cannot be met."""
 
 import logging
+import math
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -37,14 +38,17 @@ class Placement:
     """For each replica; 0 if it has GPUs instead."""
     gpus: int = 1
     """For each replica that has no cores."""
+    sharing: int = 1
+    """How many replicas share each GPU."""
 
     @property
     def device(self) -> str:
         return "cpu" if self.cores else "cuda"
 
     @property
-    def ray_options(self) -> dict[str, int]:
-        return {"num_cpus": self.cores, "num_gpus": 0 if self.cores else self.gpus}
+    def ray_options(self) -> dict[str, float]:
+        # Ray counts in ten-thousandths, and shares that it rounded up would not fit.
+        return {"num_cpus": self.cores, "num_gpus": 0 if self.cores else 1000 * self.gpus // self.sharing / 1000}
 
     def use_cores(self) -> None:
         """Called in the worker."""
@@ -54,7 +58,7 @@ class Placement:
 
     def __str__(self) -> str:
         each = _count(self.cores, "core") if self.cores else _count(self.gpus, "GPU")
-        return f"{_count(self.replicas, 'replica')} of {each}"
+        return _count(self.replicas, "replica") + (f", {self.sharing} a GPU" if self.sharing > 1 else f" of {each}")
 
 
 def cluster_nodes() -> list[Node]:
@@ -88,7 +92,7 @@ def beside_readers(placement: Placement, nodes: Sequence[Node], replica_bytes: f
     import ray
 
     if not placement.cores:
-        return {"num_cpus": 0, "num_gpus": placement.gpus}
+        return placement.ray_options
     barred = [node["NodeID"] for node in ray.nodes() if node["Alive"] and not node["Resources"].get("CPU")]
     options = {"num_cpus": 0, "memory": int(min(replica_bytes, max(node.memory for node in nodes if node.cpus) / 2))}
     return options | ({"label_selector": {NODE_ID: f"!in({','.join(barred)})"}} if barred else {})
@@ -113,9 +117,18 @@ def scaling_within(dataset: Any, cpus: int, gpus: int) -> Iterator[None]:
 
 
 def place(
-    stage: str, asked: Resources, nodes: Sequence[Node], units: int, replica_bytes: float, gpus_each: int = 1
+    stage: str,
+    asked: Resources,
+    nodes: Sequence[Node],
+    units: int,
+    replica_bytes: float,
+    gpus_each: int = 1,
+    shares: tuple[int, int] = (1, 1),
 ) -> Placement:
-    """As many replicas as the GPUs allow, or without GPUs the cores and memory; never more than there are units."""
+    """As many replicas as the GPUs allow, or without GPUs the cores and memory; never more than there are units.
+
+    `shares` is how many replicas a GPU takes by default, and at most.
+    """
     all_gpus, all_cores = sum(node.gpus for node in nodes), sum(node.cpus for node in nodes)
     gpus = all_gpus if asked.gpus is None else asked.gpus
     if gpus > all_gpus:
@@ -131,14 +144,15 @@ def place(
         )
     if not (gpus or all_cores):
         raise UserError(f"{stage} needs a CPU, and the cluster offers none. Add a worker node.")
-    if asked.replicas and asked.replicas > (on_gpus or all_cores):
+    if asked.replicas and asked.replicas > (possible := on_gpus * shares[1] or all_cores):
         each = "core" if not gpus else "GPU" if gpus_each == 1 else f"{gpus_each} GPUs of a node"
         raise UserError(
-            f"{stage} asks for {asked.replicas} replicas, and the cluster can give {on_gpus or all_cores}, "
-            f"one for each {each}. Lower --replicas, or leave it out."
+            f"{stage} asks for {asked.replicas} replicas, and the cluster can give {possible}, "
+            f"{shares[1] if gpus and shares[1] > 1 else 'one'} for each {each}. Lower --replicas, or leave it out."
         )
     if gpus:
-        return Placement(max(1, min(asked.replicas or on_gpus, units)), cores=0, gpus=gpus_each)
+        replicas = max(1, min(asked.replicas or on_gpus * shares[0], units))
+        return Placement(replicas, cores=0, gpus=gpus_each, sharing=math.ceil(replicas / on_gpus))
 
     if asked.gpus is None and not started_here():
         log.warning(

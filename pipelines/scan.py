@@ -33,6 +33,8 @@ log = logging.getLogger(__name__)
 
 # A BERT-base actor, and beside it a task that holds one shard.
 REPLICA_BYTES = 3e9
+# By default, and at most. One replica scores while another unpacks its shard or writes it.
+REPLICAS_A_GPU = (2, 4)
 FAILURES_SHOWN = 10
 FAILURES_SECONDS = 60
 
@@ -88,7 +90,7 @@ class ScanStage:
     def place(self, nodes: Sequence[Node]) -> None:
         if not any(node.cpus for node in nodes):
             raise UserError("scan needs a CPU to read the shards, and the cluster offers none. Add a worker node.")
-        self.placement = place("scan", self.settings, nodes, len(self.unread), REPLICA_BYTES)
+        self.placement = place("scan", self.settings, nodes, len(self.unread), REPLICA_BYTES, shares=REPLICAS_A_GPU)
         connections = self.settings.connections or default_connections(self.unread)
         self.readers = min(filter(None, (connections, len(self.unread), sum(node.cpus for node in nodes))))
         self.nodes = nodes
@@ -119,6 +121,8 @@ class ScanStage:
                 "scan: reading %d shards, %d at once, with BERT on %s.", len(self.unread), self.readers, self.placement
             )
             self._read()
+            if overflowed := sum(shard.get("overflowed", 0) for shard in self.committed):
+                log.warning("scan: %d windows overflowed float16, and were scored again in float32.", overflowed)
         self._summarize()
         self.folder.finish("scan")
 

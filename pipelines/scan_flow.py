@@ -5,6 +5,7 @@ A row of the dataset is a whole shard, so that one actor commits it as one file.
 
 from __future__ import annotations
 
+import math
 import pickle
 import signal
 from collections.abc import Generator, Iterator, Sequence
@@ -70,8 +71,9 @@ class Flow:
 
     def commit(self, shard: Shard, screened: pa.Table, counts: Counts) -> Counts:
         """A second try at a shard writes the same file again, so it counts once."""
+        before = self.bert.overflowed
         pages, hits = score_shard(screened, self.bert, self.settings)
-        counts = counts | hits | {"scored_on": node_id()}
+        counts = counts | hits | {"scored_on": node_id(), "overflowed": self.bert.overflowed - before}
         self.run.write_table(store.unit_name(shard.name), pages, counts)
         return counts
 
@@ -107,7 +109,7 @@ class Flow:
         )
         # Or a task would hold back its rows until they fill a block.
         dataset.context.target_max_block_size = 1
-        gpus = self.placement.replicas * self.placement.ray_options["num_gpus"]
+        gpus = math.ceil(self.placement.replicas * self.placement.ray_options["num_gpus"])
         try:
             with scaling_within(dataset, self.readers, gpus):
                 for row in dataset.iter_rows():

@@ -73,7 +73,9 @@ class KnownFlow(Flow):
 
     @property
     def bert(self):
-        return SimpleNamespace(probabilities=lambda texts: np.array([SCORES.get(one.split()[0], 0) for one in texts]))
+        return SimpleNamespace(
+            probabilities=lambda texts: np.array([SCORES.get(one.split()[0], 0) for one in texts]), overflowed=0
+        )
 
     def screen(self, shard, screen):
         if self.is_at_fault(shard, "raising"):

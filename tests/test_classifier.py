@@ -3,11 +3,13 @@ from types import SimpleNamespace
 
 import numpy as np
 import pytest
+from hypothesis import example, given, settings
+from hypothesis import strategies as st
 
 from conv_attn import UserError
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import BITS, Screen, _features, fit_screen
-from conv_attn.classifier.words import hash_words, split_windows, split_words
+from conv_attn.classifier.words import MULTIPLIER, fold, hash_folded, hash_words, mix, split_windows, split_words
 from conv_attn.corpus.sources import Corpus
 from conv_attn.settings import Domain
 from conv_attn.store.classifier import ClassifierFolder
@@ -31,6 +33,29 @@ def test_the_hash_is_fixed_and_ignores_case_quotes_and_commas():
     # Saved screens depend on these numbers.
     assert _features(hash_words(["well", "it's", "café"]), [0]).tolist() == HASHES
     assert _features(hash_words(split_words("WELL,\n It\u2019s CAFÉ.")), [0]).tolist() == HASHES
+
+
+@given(
+    st.text(
+        st.sampled_from("aZ\u03a3\u0130\u65e5,:\u2019\u201c \n\x1f\x85\u2009") | st.characters(codec="utf-8"),
+        max_size=90,
+    )
+)
+@example("".join(f"x{chr(code)}" for code in range(0x3100)))
+@example("long" * 70_000 + " word")
+@settings(derandomize=True, deadline=None)
+def test_folding_finds_the_words_of_split_words_and_each_hashes_alone(text):
+    words = [word.lower() for word in split_words(text)]
+    assert fold(text.lower()).decode() == "".join(f" {word}" for word in words)
+
+    def polynomial(word):
+        letters, total = [byte for byte in word.encode() if byte > 127 or chr(byte).isalnum() or byte in b":?"], 0
+        for byte in reversed([ord(" "), *letters]):
+            total = (total + byte) * int(MULTIPLIER) % 2**64
+        return total
+
+    if words:
+        assert hash_folded(fold(text.lower())).tolist() == mix(np.array([*map(polynomial, words)], np.uint64)).tolist()
 
 
 def test_a_window_scores_the_same_alone_and_in_its_page():

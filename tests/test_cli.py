@@ -10,13 +10,14 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pytest
 
+from benchmarks.start_up import COMMANDS
 from conv_attn import UserError
 from conv_attn.classifier.bert import Bert
 from conv_attn.models import find_checkpoint, load_decoder
 from conv_attn.settings import Domain
 from jobs.study_file import load_study
 from tests import helpers
-from tests.helpers import write_jsonl, write_texts
+from tests.helpers import ROOT, write_jsonl, write_texts
 
 VARIANTS = "out: run\nattention: {model: model, tokens: 50, domains: {web: web.jsonl}, variants: "
 
@@ -232,3 +233,13 @@ def test_a_run_folder_inside_a_source_is_no_input(cli, tmp_path):
 def test_the_command_imports_neither_ray_nor_torch_until_it_needs_them():
     script = "import sys, jobs.cli, jobs.execute, jobs.preview; print(sorted({'ray', 'torch'} & sys.modules.keys()))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).strip() == "[]"
+
+
+@pytest.mark.parametrize("command", COMMANDS)
+def test_help_and_a_refused_setting_wait_for_no_large_import(command):
+    ended = subprocess.run(
+        [sys.executable, "-X", "importtime", "-m", "jobs", *command.split()], capture_output=True, text=True, cwd=ROOT
+    )
+    imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
+    assert (ended.returncode, "typer" in imported) == (COMMANDS[command], True)
+    assert not imported & {"matplotlib", "pyarrow", "ray", "scipy", "torch", "transformers"}

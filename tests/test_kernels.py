@@ -40,7 +40,9 @@ def test_tiles_match_the_full_matrix(tokens, options):
 
 
 @pytest.mark.parametrize("kv_heads", [1, 4])
-def test_any_grouping_of_heads(kv_heads):
+@pytest.mark.parametrize("scores_a_tile", [1, 3 * 64 * 64, 1 << 20])
+def test_any_grouping_of_heads(kv_heads, scores_a_tile, monkeypatch):
+    monkeypatch.setattr("conv_attn.attention.tiled.CPU_SCORES", scores_a_tile)
     assert_matches_reference(*tensors(70, kv_heads=kv_heads), Scoring(0.4))
 
 
@@ -114,11 +116,11 @@ class LargestTensor(TorchFunctionMode):
         return result
 
 
-@pytest.mark.parametrize(("kernel", "growth"), [(tiled_attention, 4), (reference_attention, 16)])
-def test_only_the_reference_builds_a_square_matrix(kernel, growth):
+@pytest.mark.parametrize(("kernel", "least", "most"), [(tiled_attention, 1, 4.1), (reference_attention, 15.8, 16)])
+def test_only_the_reference_builds_a_square_matrix(kernel, least, most):
     sizes = []
     for tokens in (257, 1025):
         with LargestTensor() as largest:
             kernel(*tensors(tokens), Scoring(0.4))
         sizes.append(largest.size)
-    assert sizes[1] / sizes[0] == pytest.approx(growth, rel=0.02)
+    assert least < sizes[1] / sizes[0] < most

@@ -53,6 +53,18 @@ def test_a_replica_of_several_gpus_stays_on_one_node():
             place("attention", Resources(**asked), nodes, 99, 10, gpus_each=each)
 
 
+@pytest.mark.parametrize(
+    ("replicas", "units", "expected"),
+    [(None, 99, (6, 0.5)), (None, 3, (3, 1)), (7, 99, (7, 0.333)), (12, 99, (12, 0.25))],
+)
+def test_a_scans_replicas_share_gpus(replicas, units, expected):
+    nodes = [Node(0, gpus=1), Node(8, gpus=2)]
+    placement = place("scan", Resources(replicas=replicas), nodes, units, 10, shares=(2, 4))
+    assert (placement.replicas, placement.ray_options["num_gpus"]) == expected
+    with pytest.raises(UserError, match="can give 12, 4 for each GPU"):
+        place("scan", Resources(replicas=13), nodes, units, 10, shares=(2, 4))
+
+
 def test_gpus_that_an_autoscaler_could_add_count_and_a_run_on_cpus_is_announced(cluster, tmp_path, monkeypatch, caplog):
     monkeypatch.setenv("RAY_ADDRESS", cluster.address)
     assert sorted(node.cpus for node in cluster_nodes()) == [0, 1, 1]

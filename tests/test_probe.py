@@ -207,7 +207,7 @@ def test_memory_grows_with_the_window_and_not_with_its_square():
         with LargestTensor() as largest:
             measure(model, [random_tokens(tokens)], loss=True)
         sizes.append(largest.size)
-    assert sizes[1] / sizes[0] == pytest.approx(4, rel=0.01)
+    assert sizes[1] / sizes[0] < 4.04
 
 
 @pytest.mark.parametrize("family", ["GPT-2", "Gemma 3 with vision"])

@@ -6,6 +6,7 @@ can hold nearly all of a row's weight, so taking it out of a finished softmax wo
 """
 
 import math
+from dataclasses import replace
 from typing import NamedTuple
 
 import torch
@@ -15,8 +16,12 @@ from torch.special import entr
 from conv_attn.attention.rows import Rows, Scoring
 
 CPU_TILE, GPU_TILE = 64, 256
-# exp(-60) is far below float32's resolution beside the row's largest weight, yet clear of the slow denormal range.
-LOWEST_SCORE = -60.0
+# A tile takes as many heads as give about this many scores: on a CPU, what stays in a core's cache.
+CPU_SCORES, GPU_SCORES = 5 << 16, 1 << 26
+# The tiles' scores are in bits, because torch's exp2 is up to four times faster than its exp.
+BITS = 1 / math.log(2)
+# 2 ** -80 is far below float32's resolution beside the row's largest weight, yet clear of the slow denormal range.
+LOWEST_SCORE = -80.0
 
 
 class _Rest(NamedTuple):
@@ -49,50 +54,46 @@ def tiled_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring)
 
 def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> tuple[Tensor, _Rest]:
     """For a scaled query [B, K, G, T, D]: the sum of e[j] value[j], [B, K, G, T, D], and the other sums."""
-    batch, kv_heads, group, tokens, _ = query.shape
-    size = value.shape[-1]
-    tile = GPU_TILE if query.is_cuda else CPU_TILE
-    position = torch.arange(tokens, device=query.device)
-    key = key.contiguous()
-    # Two more value columns make the product with the weights give their total and their distance too.
-    value = torch.cat([value, value.new_ones(batch, kv_heads, tokens, 2)], dim=-1)
-    output = query.new_zeros(batch, kv_heads, group, tokens, size)
-    rest = _Rest(*query.new_zeros(len(_Rest._fields), batch, kv_heads, group, tokens))
+    outer, (group, tokens) = query.shape[:2], query.shape[2:4]
+    tile, budget = (GPU_TILE, GPU_SCORES) if query.is_cuda else (CPU_TILE, CPU_SCORES)
+    window = scoring.window or tokens
+    in_bits = replace(scoring, softcap=scoring.softcap and scoring.softcap * BITS)
+    query, key, value = query.flatten(0, 1), (key * BITS).flatten(0, 1).contiguous(), value.flatten(0, 1).contiguous()
+    output = query.new_zeros(len(query), group, tokens, value.shape[-1])
+    rest = _Rest(*query.new_zeros(len(_Rest._fields), len(query), group, tokens))
     rest.top[..., 0], rest.total[..., 0] = -torch.inf, 1
+    countdown = torch.arange(tokens - 1, -1, -1, dtype=query.dtype, device=query.device)
     # Every tile reuses this memory. Fresh blocks of its size would come from the system, a page fault at a time.
-    scratch = query.new_empty(2, batch * kv_heads * group * tile * tokens)
+    one_head = group * tile * tokens
+    scratch = query.new_empty(2, min(max(budget, one_head), len(query) * one_head))
 
     for start in range(1, tokens, tile):
         stop = min(start + tile, tokens)
-        rows, keys = slice(start, stop), slice(max(1, start - (scoring.window or tokens) + 1), stop)
-        shape = (batch, kv_heads, group, stop - start, stop - keys.start)
-        scores, weights = (memory[: math.prod(shape)].view(shape) for memory in scratch)
-        scoring.cap_(torch.matmul(query[:, :, :, rows].flatten(2, 3), key[:, :, keys].mT, out=scores.flatten(2, 3)))
-        _hide_unseen(scores, scoring.window)
-        top = scores.amax(-1, keepdim=True)
-        torch.exp(scores.sub_(top).clamp_(min=LOWEST_SCORE), out=weights)
+        rows, keys = slice(start, stop), slice(max(1, start - window + 1), stop)
+        size = (group, stop - start, stop - keys.start)
         # Counting back from this tile keeps nearby keys' distances small, and so exact in float32, in long windows.
-        value[:, :, keys, -1] = start - position[keys]
-        sums = (weights.flatten(2, 3) @ value[:, :, keys]).unflatten(2, (group, -1))
-
-        output[:, :, :, rows] = sums[..., :size]
-        rest.top[..., rows] = top.squeeze(-1)
-        rest.total[..., rows] = sums[..., -2]
-        rest.distance[..., rows] = sums[..., -1] + sums[..., -2] * position[: stop - start]
-        rest.own[..., rows] = weights.diagonal(start - keys.start, -2, -1)
-        # A dot product for each row, which reads the tile once where multiplying and summing would twice.
-        by_row = (-1, 1, shape[-1])
-        rest.scores[..., rows] = torch.bmm(scores.view(by_row), weights.view(by_row).mT).view(shape[:-1])
-    return output, rest
-
-
-def _hide_unseen(scores: Tensor, window: int | None) -> None:
-    """Masks, in a tile whose last row and last key are the same token, the future and what the window has left."""
-    rows, keys = scores.shape[-2:]
-    hidden = scores.new_full((rows, rows), -torch.inf)
-    scores[..., -rows:] += hidden.triu(1)
-    if window and keys > window:
-        scores[..., :rows] += hidden.tril(keys - rows - window)
+        back = countdown[-size[2] :] - (size[1] - 1)
+        hidden = query.new_full((size[1], size[1]), -torch.inf)
+        future = hidden.triu(1)
+        past = hidden.tril(size[2] - size[1] - window) if size[2] > window else None
+        step = max(1, budget // math.prod(size))
+        for heads in (slice(first, first + step) for first in range(0, len(query), step)):
+            queries, here = query[heads, :, rows].flatten(1, 2), (heads, slice(None), rows)
+            scores, weights = scratch[:, : len(queries) * math.prod(size)].view(2, -1, *size)
+            in_bits.cap_(torch.bmm(queries, key[heads, keys].mT, out=scores.flatten(1, 2)))
+            scores[..., -size[1] :].add_(future)
+            if past is not None:
+                scores[..., : size[1]].add_(past)
+            top = torch.amax(scores, -1, out=rest.top[here])
+            torch.exp2(scores.sub_(top[..., None]).clamp_(min=LOWEST_SCORE), out=weights)
+            torch.sum(scores.mul_(weights), -1, out=rest.scores[here])
+            torch.sum(weights, -1, out=rest.total[here])
+            rest.distance[here] = weights @ back
+            rest.own[here] = weights.diagonal(start - keys.start, -2, -1)
+            output[here] = torch.bmm(weights.flatten(1, 2), value[heads, keys]).unflatten(1, (group, -1))
+        rest.distance[..., rows].addcmul_(rest.total[..., rows], back[-size[1] :], value=-1)
+    rest = rest._replace(top=rest.top.double() / BITS, scores=rest.scores / BITS)
+    return output.unflatten(0, outer), _Rest(*(part.unflatten(0, outer) for part in rest))
 
 
 def _merge(first_score: Tensor, rest: _Rest, scoring: Scoring) -> tuple[Rows, Tensor]:

@@ -4,18 +4,29 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import chain
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
 from transformers import AutoModelForSequenceClassification, PreTrainedModel, PreTrainedTokenizerBase
 
+from conv_attn.devices import send
 from conv_attn.errors import UserError
 from conv_attn.models import Checkpoint, context_length
+from conv_attn.threads import in_background
 
 LABELS = {0: "other", 1: "conversation"}
 MAX_TOKENS = 512
 CPU_BATCH, GPU_BATCH = 4, 64
+"""Texts in a forward pass of training."""
+CPU_BATCH_TOKENS, GPU_BATCH_TOKENS = 1024, 32_768
+"""In a forward pass of scoring, padding included."""
+TOKENIZED_AT_ONCE = 512
+
+Batch = tuple[list[int], dict[str, torch.Tensor]]
+"""The indices of some texts, and the model's inputs for them."""
 
 
 def check_base_model(checkpoint: Checkpoint) -> None:
@@ -23,10 +34,14 @@ def check_base_model(checkpoint: Checkpoint) -> None:
         raise UserError(f"'{checkpoint.name}' has no padding token. Give a BERT-family encoder as the base model.")
 
 
-@dataclass(frozen=True)
+@dataclass
 class Bert:
     model: PreTrainedModel
     tokenizer: PreTrainedTokenizerBase
+    half: bool = False
+    """Whether scoring multiplies in float16. bfloat16 would not overflow, but rounds eight times as coarsely."""
+    overflowed: int = 0
+    """How many texts float16 could not score, and float32 did."""
 
     @classmethod
     def load(cls, checkpoint: Checkpoint, device: str) -> Bert:
@@ -47,17 +62,48 @@ class Bert:
         checkpoint.refuse_missing([name for name in unloaded if name.startswith(encoder) and ".pooler." not in name])
         tokenizer = checkpoint.tokenizer()
         tokenizer.model_max_length = min(MAX_TOKENS, context_length(model.config) or MAX_TOKENS)
-        return cls(model.to(device).eval(), tokenizer)
+        return cls(model.to(device).eval(), tokenizer, half=device == "cuda")
 
-    @torch.inference_mode()
     def probabilities(self, texts: Sequence[str]) -> NDArray[np.float64]:
         """Of conversation."""
-        result = np.empty(len(texts))
-        for part, logits in self.logits(texts):
-            result[part] = logits.double().softmax(-1)[:, 1].cpu().numpy()
-        if not np.isfinite(result).all():
+        result = self._probabilities(texts, self.half)
+        if self.half and (again := np.flatnonzero(np.isnan(result)).tolist()):
+            result[again] = self._probabilities([texts[index] for index in again], half=False)
+            self.overflowed += len(again)
+        if np.isnan(result).any():
             raise UserError("The classifier gives NaN. Train it again with a lower learning rate.")
         return result
+
+    @torch.inference_mode()
+    def _probabilities(self, texts: Sequence[str], half: bool) -> NDArray[np.float64]:
+        """Another thread tokenises ahead, and the results stay on the device until all are there."""
+        result, device = np.empty(len(texts)), self.model.device
+        order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
+        parts = (order[start : start + TOKENIZED_AT_ONCE] for start in range(0, len(order), TOKENIZED_AT_ONCE))
+        indices, logits = [], []
+        with torch.autocast(device.type, torch.float16, enabled=half):
+            for batch, inputs in chain.from_iterable(in_background(partial(self._batches, texts), parts)):
+                indices += batch
+                logits.append(self.model(**{name: send(one, device) for name, one in inputs.items()}).logits)
+        if logits:
+            found = torch.cat(logits).double()
+            result[indices] = found.where(found.isfinite(), torch.nan).softmax(-1)[:, 1].cpu().numpy()
+        return result
+
+    def _batches(self, texts: Sequence[str], part: list[int]) -> list[Batch]:
+        """Of like length in tokens, since padding costs as much as text."""
+        encoded = self.tokenizer([texts[index] for index in part], truncation=True)
+        lengths = [len(tokens) for tokens in encoded["input_ids"]]
+        budget = GPU_BATCH_TOKENS if self.model.device.type == "cuda" else CPU_BATCH_TOKENS
+        left, batches = sorted(range(len(part)), key=lambda place: -lengths[place]), []
+        while left:
+            size = max(1, budget // lengths[left[0]])
+            places, left = left[:size], left[size:]
+            padded = self.tokenizer.pad({name: [rows[place] for place in places] for name, rows in encoded.items()})
+            # By way of numpy, because the tokenizer's own conversion walks over every token in Python.
+            inputs = {name: torch.from_numpy(np.array(rows, np.int64)) for name, rows in padded.items()}
+            batches.append(([part[place] for place in places], inputs))
+        return batches
 
     @torch.no_grad()
     def calibrate(self, slope: float, intercept: float) -> None:
@@ -69,7 +115,7 @@ class Bert:
         head.bias[1] += intercept
 
     def logits(self, texts: Sequence[str], half: torch.dtype | None = None) -> Iterator[tuple[list[int], torch.Tensor]]:
-        """The texts' indices and logits, a few of like length at a time: padding costs as much as text."""
+        """For training: the texts' indices and logits, a few of like length at a time."""
         order = sorted(range(len(texts)), key=lambda index: len(texts[index]))
         size = GPU_BATCH if self.model.device.type == "cuda" else CPU_BATCH
         for start in range(0, len(order), size):

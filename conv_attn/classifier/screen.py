@@ -37,9 +37,11 @@ class Screen:
         return self.scores_of(hash_words(words))
 
     def scores_of(self, hashes: NDArray[np.uint64]) -> NDArray[np.float64]:
-        bounds = window_bounds(len(hashes), self.window_words)
-        by_word = self.weights[_features(hashes, bounds)].sum(0, dtype=np.float64)
-        return np.asarray(expit(np.add.reduceat(by_word, bounds[:-1]) / np.sqrt(np.diff(bounds)) + self.bias))
+        bounds = np.array(window_bounds(len(hashes), self.window_words))
+        starts = bounds[:-1]
+        single, pair = self.weights.take(_features(hashes, starts))
+        sums = np.add.reduceat(np.add(single, pair, dtype=np.float64), starts)
+        return np.asarray(expit(sums / np.sqrt(bounds[1:] - starts) + self.bias))
 
 
 def fit_screen(windows: Iterable[list[str]], labels: Sequence[bool], window_words: int) -> Screen:
@@ -58,9 +60,12 @@ def fit_screen(windows: Iterable[list[str]], labels: Sequence[bool], window_word
     return Screen(weights, float(model.intercept_[0]), 0.5, window_words)
 
 
-def _features(single: NDArray[np.uint64], window_starts: list[int]) -> NDArray[np.intp]:
-    """[2, words]: the index of each word, and of its pair with the word before it in its window."""
-    before = np.roll(single, 1)
-    before[[start for start in window_starts if start < len(single)]] = 0
-    pair = mix(before * MULTIPLIER + single + np.uint64(1))
-    return (np.stack([single, pair]) >> np.uint64(64 - BITS)).astype(np.intp)
+def _features(single: NDArray[np.uint64], window_starts: list[int] | NDArray[np.intp]) -> NDArray[np.int64]:
+    """[2, words]: the index of each word, and of its pair with the word before it in its window. One starts at 0."""
+    both = np.empty((2, len(single)), np.uint64)
+    both[0], pair = single, both[1]
+    np.multiply(single[:-1], MULTIPLIER, out=pair[1:])
+    pair[window_starts] = 0
+    both[1] = mix(pair + single + np.uint64(1))
+    both >>= np.uint64(64 - BITS)
+    return both.view(np.int64)

@@ -12,9 +12,21 @@ from numpy.typing import NDArray
 # Web pages mostly have typographic quotes and corpora mostly do not, which must not tell the classes apart.
 _QUOTES = {"\u2018": "'", "\u2019": "'", "\u201c": '"', "\u201d": '"'}
 MULTIPLIER = np.uint64(0x9E3779B97F4A7C15)
-_POWERS = np.cumprod(np.full(32, MULTIPLIER))
+# What `str.split` splits at, besides the space.
+_ASCII_SPACES = bytes.maketrans(b"\t\n\v\f\r\x1c\x1d\x1e\x1f", b" " * 9)
+_WIDE_SPACES = "\x85\xa0\u1680\u2028\u2029\u202f\u205f\u3000" + "".join(map(chr, range(0x2000, 0x200B)))
+_PLAIN = _QUOTES | dict.fromkeys(_WIDE_SPACES, " ")
 # Punctuation is ignored, apart from the two marks that show a speaker's label and a question.
-_IS_LETTER = np.array([byte > 127 or chr(byte).isalnum() or chr(byte) in ":?" for byte in range(256)])
+_IGNORED = bytes(byte for byte in range(128) if not (chr(byte).isalnum() or chr(byte) in " :?"))
+
+
+def _powers(count: int) -> tuple[NDArray[np.uint64], NDArray[np.uint64]]:
+    """MULTIPLIER ** (k + 1) and MULTIPLIER ** -k, modulo 2 ** 64."""
+    inverse = np.uint64(pow(int(MULTIPLIER), -1, 1 << 64))
+    return np.full(count, MULTIPLIER).cumprod(), np.full(count, inverse).cumprod() * MULTIPLIER
+
+
+_USUAL_POWERS = _powers(1 << 18)
 
 
 def split_words(text: str) -> list[str]:
@@ -33,13 +45,29 @@ def split_windows(words: list[str], window_words: int) -> list[list[str]]:
     return [words[start:stop] for start, stop in pairwise(window_bounds(len(words), window_words))]
 
 
+def fold(lowered: str) -> bytes:
+    """The words that `split_words` finds in a text in lower case, each after one space. Most pages need no more."""
+    if not lowered.isascii():
+        for typographic, plain in _PLAIN.items():
+            # Searching for one character is many times faster than a replacement that finds none.
+            if typographic in lowered:
+                lowered = lowered.replace(typographic, plain)
+    data = np.frombuffer(b" %b " % lowered.encode().translate(_ASCII_SPACES), np.uint8)
+    in_word = data != ord(" ")
+    return data[:-1][in_word[:-1] | in_word[1:]].tobytes()
+
+
 def hash_words(words: list[str]) -> NDArray[np.uint64]:
-    """A polynomial hash of each word's letters, for all words at once."""
-    data = np.frombuffer((" " + " ".join(words)).lower().encode(), np.uint8)
-    data = data[_IS_LETTER[data] | (data == ord(" "))]
-    starts = np.flatnonzero(data == ord(" "))
-    place = np.arange(len(data)) - np.repeat(starts, np.diff(starts, append=len(data)))
-    return mix(np.add.reduceat(data * _POWERS[place % len(_POWERS)], starts))
+    return hash_folded(fold(" ".join(words).lower()) or b" ")
+
+
+def hash_folded(folded: bytes) -> NDArray[np.uint64]:
+    """For each word, the sum of byte[k] MULTIPLIER ** (k + 1) over its space and its letters, mixed."""
+    data = np.frombuffer(folded.translate(None, _IGNORED), np.uint8)
+    starts = (data == ord(" ")).nonzero()[0]
+    powers, inverses = _USUAL_POWERS if len(data) <= len(_USUAL_POWERS[0]) else _powers(len(data))
+    # Powers count from the page's start, and a multiplication moves each word's to its own.
+    return mix(np.add.reduceat(data * powers[: len(data)], starts) * inverses.take(starts))
 
 
 def mix(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:

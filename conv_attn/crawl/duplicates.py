@@ -4,40 +4,41 @@ A page is a duplicate if it shares a key with a page whose id is lower. Ids are 
 neither on the order of work nor on the page's score or text.
 """
 
+import hashlib
+from functools import reduce
+
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from conv_attn.classifier.words import MULTIPLIER, mix
-from conv_attn.hashing import digest, rank
+from conv_attn.hashing import rank
 
 SHINGLE_WORDS = 5
 BANDS, ROWS = 8, 12
 """Pages with a Jaccard similarity of s share a band with probability 1 - (1 - s**12)**8: 0.93 at 0.9, 0.002 at 0.5."""
-_SHINGLES_AT_ONCE = 4096
-_FACTORS, _OFFSETS = (
-    np.array([rank(0, name, row) >> 32 | 1 for row in range(BANDS * ROWS)], np.uint32)[:, None]
-    for name in ("minhash-factor", "minhash-offset")
-)
+_SHINGLES_AT_ONCE = 2048
+# Multiplying by an odd number permutes the 32-bit numbers.
+_PERMUTATIONS = np.array([rank(0, "minhash-factor", row) >> 32 | 1 for row in range(BANDS * ROWS)], np.uint32)[:, None]
+_BAND_FACTORS = np.array([rank(0, "minhash-band", row) | 1 for row in range(BANDS * ROWS)], np.uint64)
 
 
-def exact_key(words: list[str]) -> int:
-    return int(digest(" ".join(words).lower())[:16], 16)
+def exact_key(folded: bytes) -> int:
+    """From a page's `fold`."""
+    return int.from_bytes(hashlib.sha256(folded[1:]).digest()[:8])
 
 
 def near_keys(hashes: NDArray[np.uint64]) -> NDArray[np.uint64]:
-    """[BANDS] from a page's `hash_words`: each band of its MinHash signature, hashed."""
+    """[BANDS] from a page's word hashes: each band of its MinHash signature, hashed."""
     width = min(SHINGLE_WORDS, len(hashes))
-    shingles = np.zeros(len(hashes) - width + 1, np.uint64)
-    for place in range(width):
-        shingles = mix(shingles + hashes[place : place + len(shingles)])
+    shingles = hashes[: len(hashes) - width + 1] * MULTIPLIER
+    for place in range(1, width):
+        shingles += hashes[place : place + len(shingles)]
+        shingles *= MULTIPLIER
     short = (shingles >> np.uint64(32)).astype(np.uint32)
     parts = (short[start : start + _SHINGLES_AT_ONCE] for start in range(0, len(short), _SHINGLES_AT_ONCE))
-    signature = np.min([(_FACTORS * part + _OFFSETS).min(1) for part in parts], axis=0)
-    keys = np.arange(1, BANDS + 1, dtype=np.uint64) * MULTIPLIER
-    for row in signature.reshape(ROWS, BANDS):
-        keys = mix(keys + row)
-    return keys
+    signature = reduce(np.minimum, ((_PERMUTATIONS * part).min(1) for part in parts))
+    return mix((signature * _BAND_FACTORS).reshape(BANDS, ROWS).sum(1))
 
 
 def later_copies(keys: pa.Table) -> pa.Table:

@@ -27,9 +27,9 @@ def html_text(html: str) -> str:
     return extract_plain_text(html, main_content=False, list_bullets=False, alt_texts=False, hidden_elements=True)
 
 
-def detect_language(text: str) -> str:
-    # The detector takes English in capitals, as in broadcast captions, for Chinese or Korean.
-    return str(detect_fast(text.lower())[0])
+def detect_language(lowered: str) -> str:
+    """Of a text in lower case: the detector takes English in capitals, as in broadcast captions, for Chinese."""
+    return str(detect_fast(lowered)[0])
 
 
 def check_language(language: str) -> None:

@@ -15,7 +15,7 @@ MAX_PAGE_BYTES = 16 << 20
 MAX_CODINGS = 4
 """Layers of HTTP content and transfer encoding. Each may decode to `MAX_PAGE_BYTES`."""
 MAX_TEXT_BYTES = 8 << 20
-"""Hashing a page's words takes up to 70 bytes for each byte of its text."""
+"""Hashing a page's words takes up to 50 bytes for each byte of its text."""
 
 
 @dataclass

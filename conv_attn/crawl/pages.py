@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, Protocol
 
 from fastwarc.stream_io import BrotliReader, ChunkedReader, GzipReader, WarcReader, ZstdReader
@@ -43,6 +44,10 @@ class Page:
     """The byte of the file at which its record starts. None where one gzip member holds several records."""
     text: str
 
+    @cached_property
+    def lowered(self) -> str:
+        return self.text.lower()
+
 
 @dataclass
 class Tally:
@@ -76,16 +81,17 @@ def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
         tally.records += 1
         try:
             text = _text(record, _block(record))
-            if len(text) > MAX_TEXT_BYTES or len(text.encode()) > MAX_TEXT_BYTES:
+            if 4 * len(text) > MAX_TEXT_BYTES and len(text.encode()) > MAX_TEXT_BYTES:
                 raise _DropError("too_much_text")
-            if not text.strip():
+            if not text or text.isspace():
                 raise _DropError("no_text")
-            if language != "all" and detect_language(text) != language:
+            page = Page(tally.records - 1, (record.headers.get("WARC-Target-URI") or "").strip("<>"), offset, text)
+            if language != "all" and detect_language(page.lowered) != language:
                 raise _DropError("other_language")
         except _DropError as drop:
             tally.dropped[drop.args[0]] += 1
         else:
-            yield Page(tally.records - 1, (record.headers.get("WARC-Target-URI") or "").strip("<>"), offset, text)
+            yield page
 
     stream.finish()
     if stream.damage or not tally.records:

@@ -12,7 +12,7 @@ import pyarrow.compute as pc
 
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen
-from conv_attn.classifier.words import hash_words, split_words
+from conv_attn.classifier.words import fold, hash_folded, split_words
 from conv_attn.crawl.duplicates import exact_key, near_keys
 from conv_attn.crawl.pages import Page, Tally, read_pages
 from conv_attn.crawl.shards import Shard
@@ -73,10 +73,11 @@ def screen_shard(
 
 
 def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, Any]:
-    words = split_words(page.text)
-    hashes, key = hash_words(words), exact_key(words)
+    folded = fold(page.lowered)
+    hashes, key = hash_folded(folded), exact_key(folded)
     scores = screen.scores_of(hashes)
-    passed = bool(scores.max() >= screen.threshold)
+    best = float(scores.max())
+    passed = best >= screen.threshold
     # Record ids repeat in some archives, so a page is known by its place.
     page_id = digest(shard.name, page.record)
     inclusion = 1.0 if settings.score_all or passed else settings.random_share
@@ -87,16 +88,16 @@ def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings
         "url": page.url,
         "shard": shard.name,
         "offset": page.offset,
-        "words": len(words),
+        "words": len(hashes),
         "exact_key": key,
         "near_keys": near_keys(hashes) if settings.dedup == "near" else None,
         "in_training": key in screen.training_pages,
-        "screen_score": float(scores.max()),
+        "screen_score": best,
         "inclusion": inclusion,
         "text": page.text if included else None,
-        "excerpt": best_spans(len(words), scores, screen.window_words) if included else None,
+        "excerpt": best_spans(len(hashes), scores, screen.window_words) if included else None,
         "passed": passed,
-        "windows": best_windows(words, scores, screen.window_words) if included else None,
+        "windows": best_windows(split_words(page.text), scores, screen.window_words) if included else None,
     }
 
 
