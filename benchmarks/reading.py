@@ -5,6 +5,7 @@ python -m benchmarks.reading --classifier CLASSIFIER [--rounds 21] [--peer-round
 
 import argparse
 import tempfile
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
@@ -15,19 +16,22 @@ from benchmarks.environments import peer_python
 from benchmarks.pairing import Result, in_process, median, print_table, ratio, take_turns, timed
 from benchmarks.real_crawl import real_records, write_shards
 from conv_attn.classifier.screen import Screen
-from conv_attn.crawl.extract import html_text
+from conv_attn.crawl.extract import decode_html, html_text
 from conv_attn.crawl.scan import screen_shard
 from conv_attn.crawl.shards import list_shards
 from conv_attn.settings import ScanSettings
 from conv_attn.store.classifier import ClassifierFolder
 
 
-def bare(path: Path) -> Result:
+def detected(body: bytes) -> str:
+    return bytes_to_str(body, detect_encoding(body) or "utf-8")
+
+
+def bare(path: Path, decode: Callable[[bytes], str]) -> Result:
     texts = 0
     with path.open("rb") as file:
         for record in ArchiveIterator(file, record_types=WarcRecordType.response):
-            body = record.reader.read()
-            texts += bool(html_text(bytes_to_str(body, detect_encoding(body) or "utf-8")))
+            texts += bool(html_text(decode(record.reader.read())))
     return {"texts": texts}
 
 
@@ -47,20 +51,26 @@ def main() -> None:
     records, screen = real_records(), ClassifierFolder(options.classifier).screen()
     with tempfile.TemporaryDirectory() as folder:
         [shard] = write_shards(Path(folder, "crawl"), records, 1)
-        sides = {"bare": partial(timed, partial(bare, shard)), "ours": partial(timed, partial(ours, shard, screen))}
+        work = {
+            "bare": partial(bare, shard, detected),
+            "ours": partial(ours, shard, screen),
+            "same decoding": partial(bare, shard, partial(decode_html, declared=None)),
+        }
+        sides = {name: partial(timed, one) for name, one in work.items()}
         take_turns(sides, 1)
         near = take_turns(sides, options.rounds)
         with in_process(peer_python("datatrove"), "benchmarks.datatrove_side", shard, Path(folder, "texts")) as peer:
             far = take_turns({"ours": sides["ours"], "datatrove": peer}, options.peer_rounds)
 
     rows = [
-        ("FastWARC, charset detection and Resiliparse alone", near["bare"], ""),
-        ("conv-attn", near["ours"], f"{ratio(near['ours'], near['bare'])} times the row above"),
-        ("datatrove", far["datatrove"], f"{ratio(far['datatrove'], far['ours'], 0)} times conv-attn's"),
+        ("conv-attn", near["ours"], ""),
+        ("FastWARC, charset detection and Resiliparse alone", near["bare"], ratio(near["ours"], near["bare"])),
+        ("The same with conv-attn's decoding", near["same decoding"], ratio(near["ours"], near["same decoding"])),
+        ("datatrove", far["datatrove"], f"1 / {ratio(far['datatrove'], far['ours'], 0)}"),
     ]
     print(f"{len(records):,} pages.\n")
     print_table(
-        ("Method", "Pages a second", "Time", "Texts kept"),
+        ("Method", "Pages a second", "conv-attn's time over its", "Texts kept"),
         [(name, f"{len(records) / median(found):,.0f}", time, found[0]["texts"]) for name, found, time in rows],
     )
 

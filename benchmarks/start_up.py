@@ -13,6 +13,7 @@ COMMANDS = {
     "--help": 0,
     "attention --model gpt2 --domain web=sample:web --out run --samples 0": 2,
     "scan crawl --classifier classifier --out run --threshold 7": 2,
+    "scan crawl --classifier classifier --out run --language xx": 2,
     "run demo --set attention.tokns=64": 2,
 }
 """Each with its exit code."""

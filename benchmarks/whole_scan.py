@@ -55,8 +55,10 @@ def scan(crawl: Path, classifier: str, *options: str) -> Result:
 def score_texts(classifier: str, path: Path) -> tuple[float, int]:
     """The windows that a scan would give BERT of each text in a shard or a JSON list: its seconds, and their number."""
     screen, bert = load_classifier(classifier)
-    is_json = path.suffix == ".json"
-    texts = json.loads(path.read_text()) if is_json else [page.text for page in read_pages(path, "all", Tally())]
+    if path.suffix == ".json":
+        texts = json.loads(path.read_text())
+    else:
+        texts = [page.text for page in read_pages(path, ScanSettings.language, Tally())]
     pages = [split_words(text) for text in texts]
     windows = windows_of(screen, pages)
     seconds = timed(lambda: {"scores": score_pages(bert, windows, list(map(len, pages)))})["seconds"]

@@ -355,6 +355,10 @@ def _execute(study: dict[str, Any], context: typer.Context) -> None:
 
 def _run(study: Study, verbose: bool) -> None:
     """Takes a valid study, so that a refused setting does not wait for these imports."""
+    if study.scan:
+        from conv_attn.crawl.extract import check_language
+
+        check_language(study.scan.language)
     from jobs.execute import execute
 
     execute(study, verbose=verbose)

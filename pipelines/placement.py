@@ -151,7 +151,9 @@ def place(
             f"{shares[1] if gpus and shares[1] > 1 else 'one'} for each {each}. Lower --replicas, or leave it out."
         )
     if gpus:
-        replicas = max(1, min(asked.replicas or on_gpus * shares[0], units))
+        # Ray may spread shares over more GPUs than --gpus allows, or pack an uneven number onto fewer than there are.
+        each_gpu = max(1, min(shares[0], units // on_gpus)) if gpus == all_gpus else 1
+        replicas = max(1, min(asked.replicas or on_gpus * each_gpu, units))
         return Placement(replicas, cores=0, gpus=gpus_each, sharing=math.ceil(replicas / on_gpus))
 
     if asked.gpus is None and not started_here():

@@ -9,7 +9,6 @@ from dataclasses import asdict
 from typing import Any
 
 from conv_attn.crawl.download import is_remote
-from conv_attn.crawl.extract import check_language
 from conv_attn.crawl.failures import Failures
 from conv_attn.crawl.ledger import build_ledger
 from conv_attn.crawl.shards import Shard, default_connections, list_shards, warc_wet_twins
@@ -43,7 +42,6 @@ class ScanStage:
     def __init__(self, settings: ScanSettings, run: RunFolder, notices: list[str]) -> None:
         """Checks all that it can without Ray or the classifier, which may not be trained yet. Writes nothing."""
         self.settings, self.folder = settings, run
-        check_language(settings.language)
         listed = list_shards(settings.sources, settings.seed, settings.mirror)
         self.listed, self.shards = len(listed), listed[: settings.shards]
         if len(listed) < (settings.shards or 0):

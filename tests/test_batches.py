@@ -45,6 +45,13 @@ def test_the_loss_in_chunks_is_the_stock_models(family, monkeypatch):
     assert "forward" not in vars(model.get_decoder())
 
 
+def test_a_model_that_reports_its_routers_has_a_loss_too():
+    model, window = family_model("gpt-oss"), random_tokens(21)
+    expected = measure(model, [window], loss=True)[0].loss
+    model.config.output_router_logits = True
+    assert measure(model, [window, window[:9]], loss=True)[0].loss == pytest.approx(expected, rel=1e-5)
+
+
 def test_batches_fill_a_budget_with_like_lengths_and_one_is_always_queued(monkeypatch):
     model, events = tiny_decoder("llama"), []
     windows = [random_tokens(length) for length in (9, 50, 10, 120, 48, 8, 11)]

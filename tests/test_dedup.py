@@ -6,8 +6,8 @@ import pyarrow.parquet as pq
 import pytest
 
 from benchmarks.dedup import write_shard
-from conv_attn.classifier.words import hash_words
-from conv_attn.crawl.duplicates import BANDS, ROWS, later_copies, near_keys
+from conv_attn.classifier.words import fold, hash_folded, hash_words
+from conv_attn.crawl.duplicates import BANDS, ROWS, exact_key, later_copies, near_keys
 from conv_attn.store import duplicates
 from conv_attn.store.run import RunFolder
 from pipelines import dedup
@@ -29,6 +29,15 @@ def test_bands_collide_as_minhash_predicts(similarity):
 def test_pages_of_any_length_have_distinct_keys():
     keys = [near_keys(hash_words([f"w{size}x{n}" for n in range(size)])) for size in (1, 4, 5, 6, 10_000)]
     assert len(np.unique(keys)) == 5 * BANDS
+
+
+def test_hashes_and_keys_are_those_that_stored_screens_and_scans_hold():
+    """Other values need new format versions: old and new shards of one scan would share no key."""
+    folded = fold("ann: well, it\u2019s a naïve idea?  pneumonoultramicroscopicsilicovolcanoconiosis")
+    hashes = hash_folded(folded)
+    assert hashes[[0, 4, 6]].tolist() == [16256559498061914392, 11723267800185459360, 10655703818449807581]
+    assert near_keys(hashes)[[0, 7]].tolist() == [5631854372624606154, 6302707297515536027]
+    assert exact_key(folded) == 13019723282825387153
 
 
 def test_the_copy_with_the_lowest_id_survives():

@@ -134,6 +134,14 @@ def test_it_passes_its_start_up_check_and_a_head_too_large_falls_back(flash, dty
 
 
 @pytest.mark.usefixtures("flash")
+def test_a_gpu_on_which_it_would_be_slow_is_refused():
+    from conv_attn.attention.flash import launch_arguments
+
+    with pytest.raises(ValueError, match="older than Ampere"):
+        launch_arguments(*tensors(9, torch.float16), Scoring(0.1), (7, 5))
+
+
+@pytest.mark.usefixtures("flash")
 def test_it_compiles_in_bfloat16_and_fits_each_gpu():
     cases = ["80:bfloat16:64:all", "80:bfloat16:128", "89:bfloat16:128", "89:bfloat16:256:all"]
     cases += ["90:bfloat16:64:all", "90:bfloat16:128", "90:bfloat16:256:all"]

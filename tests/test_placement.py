@@ -55,12 +55,13 @@ def test_a_replica_of_several_gpus_stays_on_one_node():
 
 @pytest.mark.parametrize(
     ("replicas", "units", "expected"),
-    [(None, 99, (6, 0.5)), (None, 3, (3, 1)), (7, 99, (7, 0.333)), (12, 99, (12, 0.25))],
+    [(None, 99, (6, 0.5)), (None, 4, (3, 1)), (None, 2, (2, 1)), (7, 99, (7, 0.333)), (12, 99, (12, 0.25))],
 )
 def test_a_scans_replicas_share_gpus(replicas, units, expected):
     nodes = [Node(0, gpus=1), Node(8, gpus=2)]
     placement = place("scan", Resources(replicas=replicas), nodes, units, 10, shares=(2, 4))
     assert (placement.replicas, placement.ray_options["num_gpus"]) == expected
+    assert place("scan", Resources(gpus=2), nodes, 99, 10, shares=(2, 4)).ray_options["num_gpus"] == 1
     with pytest.raises(UserError, match="can give 12, 4 for each GPU"):
         place("scan", Resources(replicas=13), nodes, units, 10, shares=(2, 4))
 

@@ -15,7 +15,7 @@ from torch import Tensor
 
 from conv_attn.attention.rows import Rows, Scoring
 
-LARGEST_HEAD = 256
+LARGEST_HEAD, OLDEST_GPU = 256, (8, 0)
 LN_2 = tl.constexpr(math.log(2))
 LOG2_E = tl.constexpr(1 / math.log(2))
 # The maximum of a row that has seen no key. With -inf, subtracting it from a hidden score would give NaN.
@@ -59,6 +59,8 @@ def launch_arguments(
     value_size = value.shape[-1]
     if (head := max(key_size, value_size)) > LARGEST_HEAD:
         raise ValueError(f"it takes heads of up to {LARGEST_HEAD} dimensions, not {head}")
+    if capability < OLDEST_GPU:
+        raise ValueError("Triton uses no tensor cores on a GPU older than Ampere")
     # Some models rotate queries and keys in float32, and leave the values in half precision.
     dtype = torch.promote_types(torch.promote_types(query.dtype, key.dtype), value.dtype)
     inputs = {"query": query.to(dtype), "key": key.to(dtype), "value": value.to(dtype)}

@@ -52,7 +52,8 @@ class CheckedKernel:
             if is_out_of_memory(error):
                 raise
             return f"it cannot run here ({type(error).__name__}: {first_line(error)})"
-        expected_output, expected_rows = tiled_attention(query, key, value, scoring)
+        # In float32, a caller who has allowed TF32 would make the yardstick the less exact of the two.
+        expected_output, expected_rows = tiled_attention(query.double(), key, value, scoring)
         # Like every flash kernel, it rounds the weights to the values' precision before it applies them.
         rounding = max(STATISTICS_TOLERANCE, 4 * torch.finfo(value.dtype).eps)
         for name, found, expected in zip(

@@ -1,6 +1,5 @@
 """Next-token loss from a few rows of logits at a time. All of a batch's could take more memory than the model."""
 
-import copy
 from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -22,7 +21,8 @@ def window_losses(model: PreTrainedModel, decoded: Any, tokens: Tensor, real: Te
     """
     states, inputs, targets = decoded[0][:, :-1].flatten(0, 1), tokens[:, :-1].flatten(), tokens[:, 1:].flatten()
     rows = CPU_ROWS if tokens.is_cpu else GPU_ROWS
-    answer, losses = copy.copy(decoded), []
+    # Only the states: a mixture of experts would pair the whole batch's router logits with a chunk's mask.
+    answer, losses = type(decoded)(last_hidden_state=states), []
     with _answering(model.get_decoder(), answer):
         for start in range(0, len(targets), rows):
             chunk = slice(start, start + rows)
