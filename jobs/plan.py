@@ -37,11 +37,13 @@ def make_plan(study: Study) -> dict[str, Any]:
         trial = _trial(study, scan)
     asked = min(scan.shards or trial["listed"], trial["listed"]), (study.audit and study.audit.size) or AUDIT_SIZE
     shards = sorted({asked[0], trial["listed"], *(10**power for power in range(1, 6) if 10**power < trial["listed"])})
-    rows = [
-        _row(count, labels, trial, scan, study.plan) | {"is_study": (count, labels) == asked}
-        for count in shards
-        for labels in sorted({asked[1], AUDIT_SIZE, 10 * AUDIT_SIZE})
-    ]
+    rows = []
+    for count in shards:
+        sizes = {size: _row(count, size, trial, scan, study.plan) for size in (asked[1], AUDIT_SIZE, 10 * AUDIT_SIZE)}
+        # Sizes beyond the pages that BERT reads all come to the same audit.
+        distinct = {sizes[size]["labels"]: sizes[size] for size in sorted(sizes)}
+        own = sizes[asked[1]]["labels"] if count == asked[0] else None
+        rows += [row | {"is_study": labels == own} for labels, row in distinct.items()]
     return {"trial": trial, "assumed": vars(study.plan), "dumps": max(1, len(dumps)), "rows": rows}
 
 

@@ -98,6 +98,8 @@ def test_a_plan_scales_its_trial_by_the_users_prices(cli, tmp_path, trained):
         assert sum(key in keys for key in server.asked) == 3
         text = cli("plan", study).out
     assert "NAT gateway" in text
+    assert "0" * 12 not in text
+    assert len({(row["shards"], row["labels"]) for row in plan["rows"]}) == len(plan["rows"])
     assert ("Assumed, until a classifier is trained" in text) != trained
     [row], whole = [row for row in plan["rows"] if row["is_study"]], plan["rows"][-1]
     assert (row["shards"], row["pages"], whole["shards"]) == (6, 606, 12)

@@ -25,9 +25,11 @@ def labellers(audited: Estimate) -> str:
 
 
 def percent(share: float | None) -> str:
-    """Three significant digits."""
+    """Three significant digits. The lower limit of an interval can have a hundred zeros before them."""
     if not share:
         return "n/a" if share is None else "0%"
+    if share < 1e-10:
+        return "<0.00000001%"
     return f"{share:.{max(0, -math.floor(math.log10(share)))}%}"
 
 
