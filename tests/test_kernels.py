@@ -11,6 +11,11 @@ from conv_attn.attention.tiled import tiled_attention
 KERNELS = [tiled_attention, reference_attention]
 
 
+@pytest.fixture(params=[True, False], ids=["unshifted", "shifted"])
+def _either_way(request, monkeypatch):
+    monkeypatch.setattr("conv_attn.attention.tiled._seems_mild", lambda *_: request.param)
+
+
 def tensors(tokens, heads=4, kv_heads=2):
     torch.manual_seed(tokens)
     return (
@@ -29,6 +34,7 @@ def assert_matches_reference(query, key, value, scoring, tolerance=2e-5):
     )
 
 
+@pytest.mark.usefixtures("_either_way")
 @pytest.mark.parametrize("tokens", [1, 2, 64, 65, 66, 200])
 @pytest.mark.parametrize(
     "options",
@@ -96,10 +102,20 @@ def test_scores_beyond_the_range_of_float16():
     assert_matches_reference(query, key, value.half(), Scoring(1e-4), tolerance=1e-3)
 
 
+@pytest.mark.parametrize("offset", [-1000, -100, -35, 35, 100, 1000])
+def test_scores_that_only_seem_mild_are_still_right(offset):
+    """The last row, from which the kernel guesses, is ordinary. Row 50's scores all lie near the offset."""
+    query, key, value = tensors(80)
+    query[..., 0], key[:, :, :2, 0], key[:, :, 2:, 0] = 0, 0, 1
+    query[:, :, 50, 0] = offset / 0.4
+    assert_matches_reference(query, key, value, Scoring(0.4, window=20), tolerance=2e-5 + abs(offset) * 3e-7)
+
+
+@pytest.mark.usefixtures("_either_way")
 def test_later_tokens_change_no_earlier_row():
     query, key, value = tensors(80)
     before = tiled_attention(query, key, value, Scoring(0.4))
-    key[:, :, -1], value[:, :, -1] = 50, 50
+    key[:, :, -1], value[:, :, -1] = 2, 50
     after = tiled_attention(query, key, value, Scoring(0.4))
     assert torch.equal(before[0][:, :, :-1], after[0][:, :, :-1])
     assert torch.equal(torch.stack(before[1])[..., :-1], torch.stack(after[1])[..., :-1])

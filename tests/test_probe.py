@@ -288,8 +288,9 @@ def test_a_model_that_accelerate_has_split_gives_the_same_sums(decoder, tmp_path
     assert_same_sums(*(measure(model, [random_tokens(40)], loss=True)[0] for model in (split, whole)))
 
 
-def test_the_recorder_gathers_from_layers_on_other_devices():
+def test_the_recorder_gathers_from_layers_on_other_devices(monkeypatch):
     """Fake tensors have devices but no data, and refuse to be mixed as real ones do."""
+    monkeypatch.setattr("conv_attn.attention.tiled._seems_mild", lambda *_: False)
     from torch._subclasses import FakeTensorMode
 
     with FakeTensorMode():

@@ -22,92 +22,122 @@ CPU_SCORES, GPU_SCORES = 5 << 16, 1 << 26
 BITS = 1 / math.log(2)
 # 2 ** -80 is far below float32's resolution beside the row's largest weight, yet clear of the slow denormal range.
 LOWEST_SCORE = -80.0
+# Scores need no shift while a row's total lies within 2 ** ±60. A hidden key then gets 2 ** -120.
+MILD_SCORE = 60.0
 
 
 class _Rest(NamedTuple):
-    """Sums over the keys j >= 1 with e[j] = exp(score[j] - top), each [B, K, G, T]. Row 0 keeps its initial values."""
+    """Sums over the keys j >= 1 with e[j] = 2 ** (score[j] - top), each [B, K, T, G]. Row 0 has a total of 1."""
 
     top: Tensor
     total: Tensor
+    distance: Tensor
     scores: Tensor
     """Sum of e[j] (score[j] - top)."""
-    distance: Tensor
     own: Tensor
     """e[i]."""
 
 
 def tiled_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> tuple[Tensor, Rows]:
     dtype = torch.promote_types(query.dtype, torch.float32)
-    grouped = query.to(dtype).unflatten(1, (key.shape[1], -1)) * scoring.scale
-    key, value = scoring.centred(key.to(dtype)), value.to(dtype)
-    output, rest = _attend_to_rest(grouped, key, value, scoring)
+    # With a token's G heads side by side, a tile of rows is one matrix.
+    grouped = query.unflatten(1, (key.shape[1], -1)).transpose(2, 3).contiguous().to(dtype)
+    key, value = (scoring.centred(key.to(dtype)) * (scoring.scale * BITS)).contiguous(), value.contiguous().to(dtype)
+    scoring = replace(scoring, softcap=scoring.softcap and scoring.softcap * BITS)
+    # Choosing would make a GPU wait.
+    shifted = not (query.is_cpu and _seems_mild(grouped, key, scoring))
+    output, rest = _attend_to_rest(grouped, key, value, scoring, shifted)
+    if not (shifted or _is_in_range(rest)):
+        output, rest = _attend_to_rest(grouped, key, value, scoring, shifted=True)
 
-    first_score = scoring.cap_((grouped @ key[:, :, None, 0, :, None]).squeeze(-1))
+    first_score = scoring.cap_(grouped.flatten(2, 3) @ key[:, :, 0, :, None]).view_as(rest.top)
     if scoring.window:
-        first_score[..., scoring.window :] = -torch.inf
+        first_score[:, :, scoring.window :] = -torch.inf
     rows, rest_factor = _merge(first_score.double(), _Rest(*(part.double() for part in rest)), scoring)
 
-    output.mul_(rest_factor[..., None].to(dtype))
-    output.addcmul_(rows.first_token[..., None].to(dtype), value[:, :, None, :1])
-    return output.flatten(1, 2).to(query.dtype), Rows(*(part.flatten(1, 2) for part in rows))
+    # In the layout that the layer's next step wants.
+    merged = output.new_empty(output.transpose(1, 2).shape)
+    torch.mul(output, rest_factor[..., None].to(dtype), out=merged.transpose(1, 2))
+    merged.transpose(1, 2).addcmul_(rows.first_token[..., None].to(dtype), value[:, :, :1, None])
+    return merged.flatten(2, 3).transpose(1, 2).to(query.dtype), Rows(*(part.mT.flatten(1, 2) for part in rows))
 
 
-def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> tuple[Tensor, _Rest]:
-    """For a scaled query [B, K, G, T, D]: the sum of e[j] value[j], [B, K, G, T, D], and the other sums."""
-    outer, (group, tokens) = query.shape[:2], query.shape[2:4]
+def _seems_mild(query: Tensor, key: Tensor, scoring: Scoring) -> bool:
+    """A guess from a few rows at whether the scores need no shift. It decides only the speed."""
+    sample = scoring.cap_(query[:, :, -1] @ key[:, :, 1:].mT)
+    return not sample.numel() or bool(sample.abs().max() < MILD_SCORE)
+
+
+def _is_in_range(rest: _Rest) -> bool:
+    """Whether float32 has held the sums without a shift."""
+    return bool((rest.total.log2().abs() < MILD_SCORE).all())
+
+
+def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring, shifted: bool) -> tuple[Tensor, _Rest]:
+    """For a query [B, K, T, G, D]: the sum of e[j] value[j], [B, K, T, G, D], and the other sums.
+
+    If `shifted`, `top` is each row's highest score. Otherwise it is 0, which saves three of a tile's passes.
+    """
+    outer, (tokens, group) = query.shape[:2], query.shape[2:4]
     tile, budget = (GPU_TILE, GPU_SCORES) if query.is_cuda else (CPU_TILE, CPU_SCORES)
     window = scoring.window or tokens
-    in_bits = replace(scoring, softcap=scoring.softcap and scoring.softcap * BITS)
-    query, key, value = query.flatten(0, 1), (key * BITS).flatten(0, 1).contiguous(), value.flatten(0, 1).contiguous()
-    output = query.new_zeros(len(query), group, tokens, value.shape[-1])
-    rest = _Rest(*query.new_zeros(len(_Rest._fields), len(query), group, tokens))
-    rest.top[..., 0], rest.total[..., 0] = -torch.inf, 1
+    query, key, value = query.flatten(0, 1).flatten(1, 2), key.flatten(0, 1), value.flatten(0, 1)
+    output = query.new_empty(*query.shape[:2], value.shape[-1])
+    sums = query.new_zeros(len(query), len(_Rest._fields), tokens * group)
+    output[:, :group], sums[:, 1, :group] = 0, 1
     countdown = torch.arange(tokens - 1, -1, -1, dtype=query.dtype, device=query.device)
+    # A key is hidden by putting a ceiling on its score.
+    place, hidden = torch.arange(tile, device=query.device), -torch.inf if shifted else -2 * MILD_SCORE
+    ahead, ceiling = place - place[:, None, None], query.new_full((tile, 1, tile), torch.inf)
+    future = ceiling.masked_fill(ahead > 0, hidden)
     # Every tile reuses this memory. Fresh blocks of its size would come from the system, a page fault at a time.
     one_head = group * tile * tokens
     scratch = query.new_empty(2, min(max(budget, one_head), len(query) * one_head))
 
     for start in range(1, tokens, tile):
-        stop = min(start + tile, tokens)
-        rows, keys = slice(start, stop), slice(max(1, start - window + 1), stop)
-        size = (group, stop - start, stop - keys.start)
+        stop, first_key = min(start + tile, tokens), max(1, start - window + 1)
+        count, width, rows = stop - start, stop - first_key, slice(start * group, stop * group)
         # Counting back from this tile keeps nearby keys' distances small, and so exact in float32, in long windows.
-        back = countdown[-size[2] :] - (size[1] - 1)
-        hidden = query.new_full((size[1], size[1]), -torch.inf)
-        future = hidden.triu(1)
-        past = hidden.tril(size[2] - size[1] - window) if size[2] > window else None
-        step = max(1, budget // math.prod(size))
-        for heads in (slice(first, first + step) for first in range(0, len(query), step)):
-            queries, here = query[heads, :, rows].flatten(1, 2), (heads, slice(None), rows)
-            scores, weights = scratch[:, : len(queries) * math.prod(size)].view(2, -1, *size)
-            in_bits.cap_(torch.bmm(queries, key[heads, keys].mT, out=scores.flatten(1, 2)))
-            scores[..., -size[1] :].add_(future)
+        back = countdown[-width:] - (count - 1)
+        ones_and_back = torch.stack([torch.ones_like(back), back])
+        past = ceiling.masked_fill(ahead <= width - count - window, hidden) if width > window else None
+        step = max(1, budget // (count * group * width))
+        parts = (query[:, rows], key[:, first_key:stop].mT, value[:, first_key:stop], output[:, rows], sums[..., rows])
+        for queries, keys, values, outputs, found in zip(*(part.split(step) for part in parts), strict=True):
+            scores, weights = scratch[:, : len(queries) * count * group * width].view(2, len(queries), -1, width)
+            by_token = scoring.cap_(torch.bmm(queries, keys, out=scores)).view(-1, count, group, width)
+            by_token[..., -count:].clamp_(max=future[:count, :, :count])
             if past is not None:
-                scores[..., : size[1]].add_(past)
-            top = torch.amax(scores, -1, out=rest.top[here])
-            torch.exp2(scores.sub_(top[..., None]).clamp_(min=LOWEST_SCORE), out=weights)
-            torch.sum(scores.mul_(weights), -1, out=rest.scores[here])
-            torch.sum(weights, -1, out=rest.total[here])
-            rest.distance[here] = weights @ back
-            rest.own[here] = weights.diagonal(start - keys.start, -2, -1)
-            output[here] = torch.bmm(weights.flatten(1, 2), value[heads, keys]).unflatten(1, (group, -1))
-        rest.distance[..., rows].addcmul_(rest.total[..., rows], back[-size[1] :], value=-1)
-    rest = rest._replace(top=rest.top.double() / BITS, scores=rest.scores / BITS)
-    return output.unflatten(0, outer), _Rest(*(part.unflatten(0, outer) for part in rest))
+                by_token[..., :count].clamp_(max=past[:count, :, :count])
+            top, _, _, weighted, own = found.unbind(1)
+            if shifted:
+                scores.sub_(torch.amax(scores, -1, out=top)[..., None]).clamp_(min=LOWEST_SCORE)
+            torch.exp2(scores, out=weights)
+            torch.sum(scores.mul_(weights), -1, out=weighted)
+            found[:, 1:3] = torch.bmm(ones_and_back.expand(len(queries), 2, width), weights.mT)
+            own.view(-1, count, group).copy_(weights.view_as(by_token).diagonal(start - first_key, 1, 3).mT)
+            torch.bmm(weights, values, out=outputs)
+
+    rest = _Rest(*sums.view(*outer, -1, tokens, group).unbind(2))
+    place_in_tile = countdown[1:].flip(0) % tile
+    rest.distance[:, :, 1:].addcmul_(rest.total[:, :, 1:], place_in_tile[:, None])
+    return output.view(*outer, tokens, group, -1), rest
 
 
 def _merge(first_score: Tensor, rest: _Rest, scoring: Scoring) -> tuple[Rows, Tensor]:
     """Joins key 0, the rest and any sink. Also returns the factor that turns the rest's e[j] into weights."""
     log_total = rest.total.log()
-    logits = [first_score, rest.top + log_total]
+    logits = [first_score / BITS, rest.top / BITS + log_total]
+    logits[1][:, :, 0] = -torch.inf
     if scoring.sinks is not None:
-        logits.append(scoring.sinks.double().view(1, *first_score.shape[1:3], 1).expand_as(first_score))
+        logits.append(scoring.sinks.double().view(first_score.shape[1], 1, -1).expand_as(first_score))
     first, share = torch.stack(logits).softmax(0)[:2]
 
     factor = share / rest.total
-    renormalized = log_total - rest.scores / rest.total
+    # Without a shift, rounding can take a sharp row's entropy just below 0.
+    renormalized = (log_total - rest.scores / rest.total / BITS).clamp_(min=0)
     no_first = share * renormalized + entr(share)
-    position = torch.arange(first.shape[-1], device=first.device)
+    position = torch.arange(first.shape[2], device=first.device)[:, None]
     rows = Rows(
         distance=first * position + factor * rest.distance,
         entropy=no_first + entr(first),
