@@ -86,7 +86,7 @@ def test_another_text_column(tmp_path):
         ("a.jsonl", b'["x"]\n', "must be an object"),
         ("a.jsonl", b'{"turns": ["x"]}\n', "list of objects"),
         ("a.jsonl", b'{"turns": [{"role": "A", "text": "x"}]}\n', "turn 1 needs 'speaker'"),
-        ("a.jsonl.gz", gzip.compress(b'{"text": "x"}\n')[:-5], "Cannot read"),
+        ("a.jsonl.gz", gzip.compress(b'{"text": "x"}\n', mtime=0)[:-5], "Cannot read"),
         ("a.parquet", b"PAR1", "Cannot read"),
         ("a.txt", b"caf\xe9", "not UTF-8"),
         ("a.vtt", b"WEBVTT", "not read as documents"),
