@@ -1,3 +1,4 @@
+import gc
 import itertools
 import logging
 import os
@@ -46,6 +47,11 @@ def pytest_collection_modifyitems(items):
             item.add_marker(pytest.mark.xdist_group("cluster"))
 
 
+def pytest_collection_finish():
+    """Or every full collection would walk over all that torch and transformers have imported."""
+    gc.freeze()
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield
@@ -81,6 +87,8 @@ def cluster(ray_home):
     head = {"num_cpus": 0, "num_gpus": 0, "include_dashboard": True, "dashboard_port": helpers.free_port()}
     # Any other Ray on this machine takes the default port, and without its agent the head accepts no job.
     head["dashboard_agent_listen_port"] = helpers.free_port()
+    # By default Ray ends a spare worker after a second, and the next one spends several on its imports.
+    head["_system_config"] = {"idle_worker_killing_time_threshold_ms": 120_000, "enable_metrics_collection": False}
     nodes = Cluster(initialize_head=True, head_node_args=head | small)
     try:
         # A node deletes a job's working folder before unpacking it. Nodes that shared one, as by default they do on

@@ -1,4 +1,4 @@
-"""Small models and files for the tests."""
+"""Small models and files for the tests. Large imports are late, since every worker of a test scan imports this."""
 
 import json
 import random
@@ -8,11 +8,8 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow.parquet as pq
-import pytest
 
-from conv_attn.attention.tables import rows
 from conv_attn.store.folder import Folder
-from jobs.cli import main
 
 ROOT = Path(__file__).parents[1]
 SAMPLE = ROOT / "jobs" / "sample"
@@ -25,6 +22,10 @@ TRAIN = [
 
 def run_on(cluster, arguments):
     """For fixtures that outlive one test, and so cannot use `cli`."""
+    import pytest
+
+    from jobs.cli import main
+
     with pytest.MonkeyPatch.context() as patch, pytest.raises(SystemExit) as stop:
         patch.setenv("RAY_ADDRESS", cluster.address)
         main(arguments)
@@ -107,6 +108,8 @@ def read_rows(path, **where):
 
 def select(table, **where):
     """The rows of one of the Python API's tables."""
+    from conv_attn.attention.tables import rows
+
     return [row for row in rows(table) if where.items() <= row.items()]
 
 
