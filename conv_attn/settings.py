@@ -19,6 +19,8 @@ Dtype = Literal["auto", "float32", "bfloat16", "float16"]
 KernelName = Literal["auto", "tiled"]
 Dedup = Literal["near", "exact", "off"]
 Engine = Literal["auto", "vllm", "transformers"]
+ReadAs = Literal["auto", "document", "transcript"]
+Role = Literal["conversation", "web", "code", "math"]
 
 AUDIT_SIZE = 2000
 WHOLE_DUMP = {"dedup": "exact", "random_share": 0.0007}
@@ -41,15 +43,38 @@ class Resources:
 
 
 @dataclass(frozen=True, kw_only=True)
-class Domain:
+class ReadSettings:
+    """How sources are read. A column that is not given is found by its usual spellings."""
+
+    text_column: str = "text"
+    speaker_column: str | None = None
+    """In a table of one utterance a row."""
+    conversation_column: str | None = None
+    """In such a table, what tells the conversations apart. Without one, a file is one conversation."""
+    read_as: ReadAs = "auto"
+    """Settles whether plain text or a table is a transcript, where its content leaves a doubt."""
+    max_read: int | None = None
+    """The most documents to read from each source. Default: all, or 50,000 of a source that is streamed."""
+
+    def __post_init__(self) -> None:
+        _at_least(self, max_read=1)
+
+    def domain(self, sources: Sequence[str]) -> "Domain":
+        return Domain(sources=tuple(sources), **{one.name: getattr(self, one.name) for one in fields(ReadSettings)})
+
+
+@dataclass(frozen=True, kw_only=True)
+class Domain(ReadSettings):
     """One kind of text, such as conversation or code."""
 
     sources: tuple[str, ...]
-    """Files, folders or globs."""
-    text_column: str = "text"
-    """The field that holds a document's text, in JSONL and Parquet."""
+    """Files, folders, globs, URLs, `hf:` datasets or presets. The sample takes evenly from them."""
     group_by: str | None = None
     """The field that names a document's group, or `folder`. Intervals treat groups, not documents, as independent."""
+    role: Role | None = None
+    """Which of the paper's domains it stands for in the report. Default: the one of its name, if any."""
+    private: bool = False
+    """Whether its text, file names, speakers and theme words stay out of the run folder and the logs."""
 
     def grouped(self, default: str | None) -> Self:
         return replace(self, group_by=self.group_by or default)
@@ -164,7 +189,7 @@ class AttentionSettings(AnalysisSettings, Resources):
 
 
 @dataclass(frozen=True, kw_only=True)
-class ExplainSettings:
+class ExplainSettings(ReadSettings):
     model: str
     revision: str | None = None
     layer: int
@@ -177,10 +202,10 @@ class ExplainSettings:
     """The most to show of each. Default: 512, or the model's context if that is shorter."""
     speakers: Speakers = "keep"
     markup: Markup = "strip"
-    text_column: str = "text"
     dtype: Dtype = "auto"
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _at_least(self, layer=0, head=0, documents=1, tokens=2)
 
 
@@ -215,7 +240,9 @@ class ThemesSettings(Resources):
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings:
+class TrainSettings(ReadSettings):
+    """`speaker_column`, `conversation_column` and `read_as` apply to the positives alone."""
+
     positive: tuple[str, ...]
     """Sources of authentic conversation."""
     negative: tuple[str, ...]
@@ -228,8 +255,6 @@ class TrainSettings:
     """The field that names a document's recording, or `folder`. A recording is never on both sides of a split."""
     hold_out: tuple[str, ...] = ()
     """Corpora, by the names in the model card, that are only tested on."""
-    text_column: str = "text"
-    """The field that holds a document's text, in JSONL and Parquet."""
     base_model: str = "google-bert/bert-base-uncased"
     """A BERT-family encoder's name on the Hugging Face Hub, or its folder."""
     out: str | None = None
@@ -252,6 +277,7 @@ class TrainSettings:
     seed: int = 0
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         _not_empty(self, "positive", "negative", "base_model")
         _at_least(self, samples=4, windows=1, test_documents=1, window_words=10, epochs=1, batch_size=1, gpus=0)
         _fraction(self, "learning_rate", "screen_pass")

@@ -1,0 +1,69 @@
+"""What every kind of source has in common: parts that yield documents, and an account of how they were read."""
+
+import logging
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+
+from conv_attn.corpus.documents import Document
+from conv_attn.settings import Domain
+
+log = logging.getLogger(__name__)
+
+STREAMED_DOCUMENTS = 50_000
+"""The default `max_read` of a source that is too large to download."""
+LOGGED_NOTES = 3
+
+
+@dataclass
+class Reading:
+    """One pass over one source."""
+
+    corpus: str
+    """Of any document that does not name its own."""
+    domain: Domain
+    skipped: Counter[str] = field(default_factory=Counter)
+    """Documents that were left out, by reason, such as `too_short`."""
+    notes: Counter[str] = field(default_factory=Counter)
+    """What else was left out or assumed, and how often."""
+    _noted: Counter[str] = field(default_factory=Counter)
+
+    def note(self, where: str, what: str, times: int = 1) -> None:
+        """`what` goes into the run folder, so it quotes nothing from the source. The log names the first few places."""
+        if times:
+            self.notes[what] += times
+            self._noted[what] += 1
+            if self._noted[what] <= LOGGED_NOTES:
+                log.info("%s: %s%s.", where, what, f" ({times:,} times)" * (times > 1))
+
+
+@dataclass(frozen=True)
+class Part:
+    """A file, a few that belong together, or a dataset's shard."""
+
+    name: str
+    """Does not change when the source moves."""
+    read: Callable[[Reading], Iterator[Document]]
+    """Fetches nothing until it is called. The caller may stop early."""
+
+
+@dataclass(frozen=True)
+class Credit:
+    name: str
+    title: str
+    credit: str
+    licence: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Source:
+    name: str
+    parts: Sequence[Part]
+    identity: Callable[[], str]
+    """Changes if the content does."""
+    max_read: int | None = None
+    """Unless the domain sets its own."""
+    credit: Credit | None = None
+    passed_over: int = 0
+    """Files whose endings are not those of documents."""
