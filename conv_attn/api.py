@@ -20,7 +20,7 @@ from conv_attn.corpus.records import to_document
 from conv_attn.corpus.windows import check_windows, sample_windows
 from conv_attn.errors import UserError
 from conv_attn.models import check_context
-from conv_attn.settings import AnalysisSettings, choose_baselines
+from conv_attn.settings import AnalysisSettings, ReadSettings, choose_baselines
 
 if TYPE_CHECKING:
     from transformers import PreTrainedModel, PreTrainedTokenizerBase
@@ -94,13 +94,14 @@ class _Texts:
             raise UserError(f"The domain '{name}' must be a list of texts or records, not a {type(texts).__name__}.")
         self.name, self.texts, self.group_by = name, texts, group_by
         self.skipped: Counter[str] = Counter()
+        self.account: list[dict[str, Any]] = []
 
     def documents(self) -> Iterator[Document]:
         for number, text in enumerate(self.texts):
             record = text if isinstance(text, Mapping) else {"text": text}
             record = {key: _plain(value) for key, value in record.items()}
             try:
-                document = to_document(record, str(number), self.name, "text", self.group_by)
+                document = to_document(record, str(number), self.name, ReadSettings(), self.group_by)
             except ValueError as error:
                 raise UserError(f"The domain '{self.name}', text {number}: {error}") from error
             if document.is_empty:

@@ -66,6 +66,10 @@ def open_file(location: str, *, buffered: bool = True) -> Any:
     return io.BufferedReader(s3.File(location), S3_BUFFER) if buffered else s3.File(location)
 
 
+def file_size(location: str) -> int | None:
+    return s3.size(location) if s3.is_url(location) else Path(location).stat().st_size
+
+
 def list_files(source: str, wanted: Callable[[PurePath], bool], kind: str) -> list[SourceFile]:
     """The source's files in a fixed order.
 

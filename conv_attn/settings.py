@@ -76,6 +76,10 @@ class Domain(ReadSettings):
     private: bool = False
     """Whether its text, file names, speakers and theme words stay out of the run folder and the logs."""
 
+    @property
+    def group_column(self) -> str | None:
+        return None if self.group_by == "folder" else self.group_by
+
     def grouped(self, default: str | None) -> Self:
         return replace(self, group_by=self.group_by or default)
 

@@ -19,13 +19,11 @@ from conv_attn.settings import AuditSettings as Audit
 from conv_attn.settings import (
     Dedup,
     Domain,
-    Dtype,
     Engine,
     ExplainSettings,
     KernelName,
     Length,
-    Markup,
-    Speakers,
+    ReadSettings,
     Study,
     Turns,
     WindowPlace,
@@ -34,6 +32,41 @@ from conv_attn.settings import ScanSettings as Scan
 from conv_attn.settings import ThemesSettings as Themes
 from conv_attn.settings import TrainSettings as Train
 from jobs import study_file, terminal
+from jobs.options import (
+    READING,
+    STUDIES,
+    AsJson,
+    Baseline,
+    ConversationColumn,
+    ConversationColumns,
+    Domains,
+    DtypeOption,
+    Gpus,
+    GroupBy,
+    Language,
+    MarkupOption,
+    MaxHours,
+    MaxRead,
+    MaxReads,
+    Out,
+    Overrides,
+    Private,
+    ReadAsOption,
+    ReadAsOptions,
+    Replicas,
+    Revision,
+    Roles,
+    Seed,
+    SpeakerColumn,
+    SpeakerColumns,
+    SpeakersOption,
+    StudyName,
+    TextColumn,
+    TextColumns,
+    Verbose,
+    settings_of,
+    settings_with_domains,
+)
 
 app = typer.Typer(
     help="How language models attend to human conversation, and how much of the web is conversation.",
@@ -42,31 +75,6 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-
-Out = Annotated[
-    str, Option(metavar="RUN", help="The run folder, local or s3://. Running the command again resumes it.")
-]
-Replicas = Annotated[int | None, Option(help="Copies of the model. Default: sized to the GPUs, or else the cores.")]
-Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. Default: what the cluster has.")]
-Seed = Annotated[int, Option(help="Decides every random draw.")]
-Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers print.")]
-MaxHours = Annotated[float | None, Option(help="Stop after so many hours. Running the command again resumes.")]
-StudyName = Annotated[str, Argument(help="A YAML file, or a built-in study: demo, paper, full-dump.")]
-Overrides = Annotated[
-    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as attention.samples=100. Repeats.")
-]
-AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
-SpeakersOption = Annotated[Speakers, Option(help="The labels before a transcript's turns.")]
-MarkupOption = Annotated[Markup, Option(help="Transcribers' marks in transcripts.")]
-TextColumn = Annotated[str, Option(help="The field of JSONL or Parquet records that holds the text.")]
-Domains = Annotated[list[str], Option(metavar="NAME=SOURCE", help="Repeats; a name may have several sources.")]
-Baseline = Annotated[list[str] | None, Option(help="The domain to compare with. Repeats. Default: web.")]
-GroupBy = Annotated[
-    str | None, Option(metavar="COLUMN|folder", help="Take intervals over groups, such as speakers, and not documents.")
-]
-Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
-DtypeOption = Annotated[Dtype, Option(help="auto: float32 on CPUs, the checkpoint's own on GPUs.")]
-Language = Annotated[str, Option(help="The language of the pages that count: a two-letter code, or all.")]
 
 
 @app.command()
@@ -106,7 +114,7 @@ def status(run: Annotated[str, Argument(help="A run folder.")], as_json: AsJson 
 
 @app.command()
 def init(
-    study: Annotated[str, Argument(help="A built-in study: demo, paper, full-dump.")],
+    study: Annotated[str, Argument(help=f"A built-in study: {STUDIES}.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it. Default: STUDY.yaml.")] = None,
 ) -> None:
     """Copy a built-in study, with its comments, for editing."""
@@ -123,17 +131,32 @@ def init(
 
 @app.command()
 def preview(
-    source: Annotated[str, Argument(help="A file, folder or glob of documents, or of WARC or WET shards.")],
+    context: typer.Context,
+    source: Annotated[str, Argument(help="A file, folder, glob, URL, hf:DATASET or preset:NAME; or WARC shards.")],
     as_json: Annotated[bool, Option("--json", help='Print every document, as {"id", "text"} a line.')] = False,
     speakers: SpeakersOption = Attention.speakers,
     markup: MarkupOption = Attention.markup,
     text_column: TextColumn = Domain.text_column,
+    speaker_column: SpeakerColumn = None,
+    conversation_column: ConversationColumn = None,
+    read_as: ReadAsOption = Domain.read_as,
+    max_read: MaxRead = None,
     language: Language = Scan.language,
 ) -> None:
     """Show documents as they will be read."""
+    reading = ReadSettings(**{name: context.params[name] for name in READING})
+
     from jobs.preview import preview
 
-    preview(source, as_json=as_json, speakers=speakers, markup=markup, text_column=text_column, language=language)
+    preview(source, reading, as_json=as_json, speakers=speakers, markup=markup, language=language)
+
+
+@app.command()
+def presets() -> None:
+    """List the public corpora that preset:NAME downloads, with their licences and credit."""
+    from jobs.presets import presets_table
+
+    terminal.print_tables([presets_table()])
 
 
 @app.command()
@@ -151,7 +174,13 @@ def attention(
     speakers: SpeakersOption = Attention.speakers,
     markup: MarkupOption = Attention.markup,
     turns: Annotated[Turns, Option(help="The order of the turns inside a transcript's window.")] = Attention.turns,
-    text_column: TextColumn = Domain.text_column,
+    text_column: TextColumns = None,
+    speaker_column: SpeakerColumns = None,
+    conversation_column: ConversationColumns = None,
+    read_as: ReadAsOptions = None,
+    max_read: MaxReads = None,
+    role: Roles = None,
+    private: Private = None,
     examples: Annotated[int, Option(help="Heads to keep coloured texts for; 0 keeps no text.")] = Attention.examples,
     loss: Annotated[bool, Option(help="Measure next-token loss too.")] = Attention.loss,
     revision: Revision = None,
@@ -165,8 +194,7 @@ def attention(
     verbose: Verbose = False,
 ) -> None:
     """Measure each head's attention distance and entropy on each domain, and compare the domains."""
-    settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
-    _execute({"out": out, "attention": settings}, context)
+    _execute({"out": out, "attention": settings_with_domains(context)}, context)
 
 
 @app.command()
@@ -181,7 +209,13 @@ def themes(
     words: Annotated[int, Option(help="Words taken from each document.")] = Themes.words,
     themes: Annotated[int, Option(help="How many themes to find.")] = Themes.themes,
     markup: MarkupOption = Themes.markup,
-    text_column: TextColumn = Domain.text_column,
+    text_column: TextColumns = None,
+    speaker_column: SpeakerColumns = None,
+    conversation_column: ConversationColumns = None,
+    read_as: ReadAsOptions = None,
+    max_read: MaxReads = None,
+    role: Roles = None,
+    private: Private = None,
     replicas: Replicas = None,
     gpus: Gpus = None,
     seed: Seed = Themes.seed,
@@ -189,8 +223,7 @@ def themes(
     verbose: Verbose = False,
 ) -> None:
     """Find themes that the domains share, and measure how each domain moves between them."""
-    settings = _settings(context, "domain", "text_column", "out") | {"domains": _domains(domain, text_column)}
-    _execute({"out": out, "themes": settings}, context)
+    _execute({"out": out, "themes": settings_with_domains(context)}, context)
 
 
 @app.command()
@@ -207,11 +240,14 @@ def explain(
     speakers: SpeakersOption = ExplainSettings.speakers,
     markup: MarkupOption = ExplainSettings.markup,
     text_column: TextColumn = ExplainSettings.text_column,
+    speaker_column: SpeakerColumn = None,
+    conversation_column: ConversationColumn = None,
+    read_as: ReadAsOption = Domain.read_as,
     revision: Revision = None,
     dtype: DtypeOption = ExplainSettings.dtype,
 ) -> None:
     """Colour each token of some texts by its attention entropy in one head."""
-    settings = ExplainSettings(**_settings(context, "source", "out"))
+    settings = ExplainSettings(**settings_of(context, "source", "out"))
 
     from jobs.explain import explain
 
@@ -234,6 +270,10 @@ def train(
     hold_out: Annotated[list[str] | None, Option(metavar="CORPUS", help="Only test on it. Repeats.")] = None,
     base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
     text_column: TextColumn = Train.text_column,
+    speaker_column: SpeakerColumn = None,
+    conversation_column: ConversationColumn = None,
+    read_as: ReadAsOption = Domain.read_as,
+    max_read: MaxRead = None,
     samples: Annotated[int, Option(help="The most documents to draw from each class.")] = Train.samples,
     windows: Annotated[int | None, Option(help="Windows of each class for BERT. Default: one a document.")] = None,
     test_documents: Annotated[int, Option(help="The most of each corpus to test on.")] = Train.test_documents,
@@ -248,7 +288,7 @@ def train(
     verbose: Verbose = False,
 ) -> None:
     """Fine-tune the conversation classifier, and fit the screen that goes before it."""
-    _execute({"train": _settings(context)}, context)
+    _execute({"train": settings_of(context)}, context)
 
 
 @app.command()
@@ -280,7 +320,7 @@ def scan(
 
     For a dump without --shards, the defaults are --dedup exact and --random-share 0.0007.
     """
-    _execute({"out": out, "scan": _settings(context, "out")}, context)
+    _execute({"out": out, "scan": settings_of(context, "out")}, context)
 
 
 @app.command()
@@ -304,7 +344,7 @@ def audit(
     verbose: Verbose = False,
 ) -> None:
     """Label a sample of a scan's pages, for an estimate that holds when the classifier is wrong."""
-    _execute({"out": run, "audit": _settings(context, "run")}, context)
+    _execute({"out": run, "audit": settings_of(context, "run")}, context)
 
 
 @app.command()
@@ -329,25 +369,6 @@ def report(run: Annotated[str, Argument(help="A run folder.")]) -> None:
     publish(RunFolder.open(run))
 
 
-def _settings(context: typer.Context, *others: str) -> dict[str, Any]:
-    """The command's flags, which have the names of the stage's settings, apart from `others`."""
-    return {
-        name: value
-        for name, value in context.params.items()
-        if name not in (*others, "verbose", "max_hours") and value is not None
-    }
-
-
-def _domains(pairs: Sequence[str], text_column: str) -> dict[str, Any]:
-    domains: dict[str, Any] = {}
-    for pair in pairs:
-        name, equals, source = pair.partition("=")
-        if not (equals and source):
-            raise UserError(f"--domain takes NAME=SOURCE, such as web=pages.jsonl, not '{pair}'.")
-        domains.setdefault(name, {"sources": [], "text_column": text_column})["sources"].append(source)
-    return domains
-
-
 def _execute(study: dict[str, Any], context: typer.Context) -> None:
     flags = context.params
     _run(study_file.validate_study(study | {"max_hours": flags["max_hours"]}), flags["verbose"])
@@ -355,10 +376,6 @@ def _execute(study: dict[str, Any], context: typer.Context) -> None:
 
 def _run(study: Study, verbose: bool) -> None:
     """Takes a valid study, so that a refused setting does not wait for these imports."""
-    if study.scan:
-        from conv_attn.crawl.extract import check_language
-
-        check_language(study.scan.language)
     from jobs.execute import execute
 
     execute(study, verbose=verbose)

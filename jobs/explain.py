@@ -11,7 +11,7 @@ from conv_attn.corpus.windows import cut_window
 from conv_attn.errors import UserError
 from conv_attn.files import local_path
 from conv_attn.report.page import explanation_page
-from conv_attn.settings import Domain, ExplainSettings, WindowSettings
+from conv_attn.settings import ExplainSettings, WindowSettings
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import check_writable
 from jobs.sample import NOTICE, expand_sources
@@ -26,7 +26,7 @@ def explain(source: str, out: str, settings: ExplainSettings) -> None:
         raise UserError(f"--out must name an HTML file, such as head.html, not '{out}'.")
     check_writable(str(page.parent))
     sources = expand_sources([source])
-    documents = _choose(Corpus(Domain(sources=sources, text_column=settings.text_column)), source, settings)
+    documents = _choose(Corpus(settings.domain(sources)), source, settings)
 
     checkpoint = models.find_checkpoint(settings.model, settings.revision)
     config, tokenizer = checkpoint.config(), checkpoint.tokenizer()

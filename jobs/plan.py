@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 
 from conv_attn.classifier.screen import BITS, Screen
-from conv_attn.crawl.extract import check_language
 from conv_attn.crawl.listings import dumps_of
 from conv_attn.crawl.shards import default_connections, list_shards
 from conv_attn.crawl.trial import time_reading, time_scoring
@@ -30,7 +29,6 @@ def make_plan(study: Study) -> dict[str, Any]:
     """For one dump, if the study has several."""
     if not study.scan:
         raise UserError("plan sizes a scan and its audit, and the study has no scan. Add one.")
-    check_language(study.scan.language)
     dumps = dumps_of(study.scan.sources)
     with tempfile.TemporaryDirectory() as scratch:
         scan = replace(study.scan, sources=tuple(dumps[:1]) or expand_sources(study.scan.sources, Folder(scratch)))

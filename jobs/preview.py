@@ -6,8 +6,10 @@ import tempfile
 from collections.abc import Iterator
 from itertools import islice
 
+from conv_attn.corpus.reading import LOGGED_NOTES
+from conv_attn.corpus.remote import is_remote_source
 from conv_attn.corpus.sampling import describe_counts
-from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.crawl.download import is_remote
 from conv_attn.crawl.extract import check_language
 from conv_attn.crawl.listings import is_listing
@@ -16,7 +18,7 @@ from conv_attn.crawl.shards import is_shard, list_shards
 from conv_attn.crawl.stream import DamagedShardError
 from conv_attn.errors import UserError
 from conv_attn.files import find_files
-from conv_attn.settings import Domain, Markup, Speakers
+from conv_attn.settings import Markup, ReadSettings, Speakers
 from conv_attn.store.folder import Folder
 from jobs.sample import expand_sources
 from jobs.terminal import printable
@@ -26,17 +28,21 @@ log = logging.getLogger(__name__)
 SHOWN_DOCUMENTS, SHOWN_CHARACTERS = 3, 600
 
 
-def preview(source: str, *, as_json: bool, speakers: Speakers, markup: Markup, text_column: str, language: str) -> None:
+def preview(
+    source: str, reading: ReadSettings, *, as_json: bool, speakers: Speakers, markup: Markup, language: str
+) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sources = expand_sources([source], Folder(scratch))
         named = is_listing(sources[0]) or is_shard(sources[0])
-        if named or any(map(is_shard, find_files(sources[0])[1])):
+        if named or (not is_remote_source(sources[0]) and any(map(is_shard, find_files(sources[0])[1]))):
             texts = _pages(sources, language)
-            if not as_json and (is_listing(sources[0]) or is_remote(sources[0])):
-                log.info("Reading only the first pages. --json reads them all.")
-                texts = islice(texts, SHOWN_DOCUMENTS)
+            distant = is_listing(sources[0]) or is_remote(sources[0])
         else:
-            texts = _documents(Corpus(Domain(sources=sources, text_column=text_column)), speakers, markup)
+            texts = _documents(Corpus(reading.domain(sources)), speakers, markup)
+            distant = is_remote_source(sources[0])
+        if distant and not as_json:
+            log.info("Reading only the first few. --json reads on.")
+            texts = islice(texts, SHOWN_DOCUMENTS)
         count = 0
         for count, (name, text) in enumerate(texts, 1):
             if as_json:
@@ -49,11 +55,19 @@ def preview(source: str, *, as_json: bool, speakers: Speakers, markup: Markup, t
 
 
 def _documents(corpus: Corpus, speakers: Speakers, markup: Markup) -> Iterator[tuple[str, str]]:
-    count = 0
+    for credit in credits([corpus]):
+        log.info("%s. %s. Licence: %s.", *(credit[part].rstrip(".") for part in ("title", "credit", "licence")))
+    count = transcripts = 0
     for document in corpus.documents():
-        count += 1
+        count, transcripts = count + 1, transcripts + document.is_transcript
         yield document.id, document.text(speakers, markup)
-    log.info("%d documents in %d files; skipped: %s.", count, len(corpus.files), describe_counts(corpus.skipped))
+    for one in corpus.account:
+        files = f"{one['files_read']:,}" + f" of {one['files']:,}" * (not one["complete"])
+        skipped = describe_counts(corpus.skipped)
+        log.info("%d documents in %s files, %d of them transcripts; skipped: %s.", count, files, transcripts, skipped)
+        for what, times in one["notes"].items():
+            if times > LOGGED_NOTES:
+                log.info("In all, %d times: %s.", times, what)
 
 
 def _pages(sources: tuple[str, ...], language: str) -> Iterator[tuple[str, str]]:

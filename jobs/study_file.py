@@ -47,17 +47,23 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
 def validate_study(data: dict[str, Any]) -> Study:
     _spell_out(data)
     _borrow_domains(data)
+    _share_privacy(data)
     _size_for_whole_dumps(_table(data.get("scan")))
     _check_keys(Study, data, "")
     try:
         # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
-        return TypeAdapter(Study).validate_json(json.dumps(data, default=str), strict=True)
+        study = TypeAdapter(Study).validate_json(json.dumps(data, default=str), strict=True)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
         if problem["type"] == "missing":
             raise UserError(f"The study lacks {key}. Add it.") from error
         raise UserError(f"{key or 'The study'}: {problem['msg']}, not {json.dumps(problem['input'])}.") from error
+    if study.scan:
+        from conv_attn.crawl.extract import check_language
+
+        check_language(study.scan.language)
+    return study
 
 
 def _parse(source: str | Path, name: str) -> Any:
@@ -121,6 +127,17 @@ def _borrow_domains(data: dict[str, Any]) -> None:
         for key in ("group_by", "markup"):
             if key in attention:
                 themes.setdefault(key, attention[key])
+
+
+def _share_privacy(data: dict[str, Any]) -> None:
+    """A domain that is private anywhere in the study is so in every stage and variant."""
+    attention = _table(data.get("attention"))
+    tables = (attention, _table(data.get("themes")), *map(_table, _table(attention.get("variants")).values()))
+    domains = [pair for table in tables for pair in _table(table.get("domains")).items()]
+    private = {name for name, domain in domains if domain.get("private") is True}
+    for name, domain in domains:
+        if name in private:
+            domain["private"] = True
 
 
 def _size_for_whole_dumps(scan: dict[str, Any]) -> None:

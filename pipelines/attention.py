@@ -29,7 +29,9 @@ class AttentionStage:
         variants = {name: settings.varied(name) for name in (MAIN_VARIANT, *settings.variants)}
         open_corpus = cache(Corpus)
         corpora = {
-            variant: {name: open_corpus(domain.grouped(settings.group_by)) for name, domain in one.domains.items()}
+            variant: {
+                name: open_corpus(domain.grouped(settings.group_by), one.seed) for name, domain in one.domains.items()
+            }
             for variant, one in variants.items()
         }
         checkpoints = [find_checkpoint(name, settings.revision) for name in settings.models]

@@ -9,8 +9,9 @@ from conv_attn.attention.analysis import analyze
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.tables import documents_table
 from conv_attn.corpus.groups import check_groups
+from conv_attn.corpus.privacy import as_recorded
 from conv_attn.corpus.sampling import Sample
-from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.corpus.windows import Window, check_windows, sample_windows
 from conv_attn.models import Checkpoint, check_context
 from conv_attn.settings import AttentionSettings, Domain, WindowSettings
@@ -50,13 +51,15 @@ class AttentionRun:
     ) -> None:
         """`settings` has one model and no variants. Refuses a folder that was made otherwise, and writes nothing."""
         self.settings, self.checkpoint, self.corpora, self.folder = settings, checkpoint, corpora, folder
-        recorded = {name: value for name, value in asdict(settings).items() if name not in ("models", "variants")}
+        discreet = asdict(replace(settings, domains=as_recorded(settings.domains)))
+        recorded = {name: value for name, value in discreet.items() if name not in ("models", "variants")}
         self.record: dict[str, Any] = {
             "settings": {"model": settings.models[0], **recorded, "baseline": settings.baselines},
             "inputs": {
                 "model": checkpoint.identity,
                 "domains": {name: corpus.identity() for name, corpus in corpora.items()},
             },
+            "credits": credits(corpora.values()),
         }
         self._check_resumable()
 
@@ -84,7 +87,8 @@ class AttentionRun:
 
     def reduce(self, tokenizer: PreTrainedTokenizerBase) -> None:
         measured = {name: self.measured(name) for name in self.samples}
-        found = analyze(self.samples, measured, tokenizer, self.settings)
+        private = [name for name, domain in self.settings.domains.items() if domain.private]
+        found = analyze(self.samples, measured, tokenizer, self.settings, private)
         results.write_tables(self.folder, found.tables, documents_table(measured))
         self.folder.write_json(results.EXAMPLES, found.examples)
         self.folder.write_json(results.SUMMARY, found.summary)

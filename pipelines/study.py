@@ -19,6 +19,7 @@ from pipelines.attention import AttentionStage
 from pipelines.audit import AuditStage
 from pipelines.cluster import capacity, check_outlives_job, connect
 from pipelines.placement import Node, cluster_nodes
+from pipelines.privacy import check_privacy
 from pipelines.scan import ScanStage
 from pipelines.themes import ThemesStage
 from pipelines.train import TrainStage
@@ -72,6 +73,8 @@ def run_study(study: Study, *, verbose: bool = False, started: float) -> Outcome
     notices = [study.notice] if study.notice else []
     run = RunFolder.for_writing(study.out) if study.out and study.has_results else None
     homes = _homes(study, run) if run else {}
+    if run:
+        check_privacy(study, run)
 
     scans = _scans(study, run, homes, notices) if run else {}
     train = TrainStage(study.train, study.train_out, notices) if study.train and study.train_out else None

@@ -2,12 +2,13 @@
 
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from typing import Any
 
 from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.privacy import as_recorded
+from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.models import Checkpoint, find_checkpoint
 from conv_attn.settings import ThemesSettings
 from conv_attn.store import themes as store
@@ -45,15 +46,19 @@ class ThemesStage:
     def __init__(self, settings: ThemesSettings, run: RunFolder, notices: list[str]) -> None:
         """Checks all that can be checked without Ray, and draws the sample. Writes nothing."""
         self.settings, self.folder = settings, run
-        corpora = {name: Corpus(domain.grouped(settings.group_by)) for name, domain in settings.domains.items()}
+        corpora = {
+            name: Corpus(domain.grouped(settings.group_by), settings.seed) for name, domain in settings.domains.items()
+        }
         self.checkpoint = find_checkpoint(settings.model)
         self.record: dict[str, Any] = {
-            "settings": asdict(settings) | {"baseline": settings.baselines},
+            "settings": asdict(replace(settings, domains=as_recorded(settings.domains)))
+            | {"baseline": settings.baselines},
             "inputs": {
                 "encoder": self.checkpoint.identity,
                 "splitter": METHOD,
                 "domains": {name: corpus.identity() for name, corpus in corpora.items()},
             },
+            "credits": credits(corpora.values()),
         }
         run.check("themes", self.record, free=free_setting(run, "themes", corpora, settings.samples))
         check_encoder(self.checkpoint)

@@ -9,6 +9,7 @@ from typing import Any
 from conv_attn.classifier.examples import EXAMPLES, make_examples
 from conv_attn.classifier.sources import TrainingSources
 from conv_attn.classifier.splits import draw_splits
+from conv_attn.corpus.sources import credits
 from conv_attn.models import Checkpoint, find_checkpoint
 from conv_attn.report.model_card import model_card
 from conv_attn.settings import Resources, TrainSettings
@@ -45,6 +46,7 @@ class TrainStage:
         self.card: dict[str, Any] = {
             "settings": asdict(settings),
             "inputs": {"base_model": self.base.identity, **self.sources.identity()},
+            "credits": credits(one.corpus for one in self.sources.by_role.values()),
             "notices": notices,
             "versions": [package_versions()],
         }

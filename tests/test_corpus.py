@@ -48,7 +48,7 @@ def test_every_form_gives_the_same_documents(tmp_path, form):
 
 
 def test_a_folder_says_what_it_passes_over(tmp_path, caplog):
-    files = {"a.txt": b"one {gap} .", "sub/b.py": b"x = 1\r\n", "old.c": b"caf\xe9", "blank.md": b" \n"}
+    files = {"a.txt": b"one {gap} .", "sub/b.py": b"x = 1\r\n", "old.c": b"caf\0", "blank.md": b" \n"}
     files |= {"LICENSE.txt": b"terms", "meta.json": b"{}", "c.png": b"\0", ".git/d.txt": b"hidden"}
     for name, content in files.items():
         (tmp_path / name).parent.mkdir(exist_ok=True)
@@ -57,8 +57,9 @@ def test_a_folder_says_what_it_passes_over(tmp_path, caplog):
     with caplog.at_level(logging.INFO, "conv_attn"):
         folder = corpus(tmp_path)
         assert {one.id: one.text() for one in folder.documents()} == {"a.txt": "one {gap} .", "sub/b.py": "x = 1\n"}
-    assert folder.skipped == {"empty": 1, "not_utf8": 1}
-    assert "passed over 3" in caplog.text
+    [account] = folder.account
+    assert (folder.skipped, account["passed_over"], sum(account["notes"].values())) == ({"empty": 1}, 2, 2)
+    assert "passed over 2" in caplog.text
     assert "old.c" in caplog.text
 
 
@@ -80,16 +81,14 @@ def test_another_text_column(tmp_path):
     ("name", "content", "message"),
     [
         ("a.jsonl", b'{"text": "x"}\n{"text": \n', "line 2: not valid JSON"),
-        ("a.jsonl", b'{"text": "x"}\n{"text": "caf\xe9"}\n', "line 2: this is not UTF-8"),
-        ("a.jsonl", b'{"body": "x"}\n', "line 1: there is neither 'text' nor 'turns', only body"),
+        ("a.jsonl", b'{"text": "x"}\n{"text": "caf\x81"}\n', "line 2: this is not UTF-8"),
+        ("a.jsonl", b'{"prose": "x"}\n', "line 1: there is neither 'text' nor 'turns', only prose"),
         ("a.jsonl", b'{"text": ["x"]}\n', "must be a string"),
         ("a.jsonl", b'["x"]\n', "must be an object"),
         ("a.jsonl", b'{"turns": ["x"]}\n', "list of objects"),
-        ("a.jsonl", b'{"turns": [{"role": "A", "text": "x"}]}\n', "turn 1 needs 'speaker'"),
+        ("a.jsonl", b'{"turns": [{"by": "A", "text": "x"}]}\n', "turn 1 needs 'speaker'"),
         ("a.jsonl.gz", gzip.compress(b'{"text": "x"}\n', mtime=0)[:-5], "Cannot read"),
         ("a.parquet", b"PAR1", "Cannot read"),
-        ("a.txt", b"caf\xe9", "not UTF-8"),
-        ("a.vtt", b"WEBVTT", "not read as documents"),
     ],
 )
 def test_a_bad_file_is_named_with_its_fault(tmp_path, name, content, message):
@@ -103,7 +102,7 @@ def test_speakers_and_markup():
     document = Document("id", "source", tuple(Turn(str(turn["speaker"]), turn["text"]) for turn in TURNS))
     assert document.text() == "Nurse: So hello.\n0: Hi there"
     assert document.text("anonymous") == "Speaker 1: So hello.\nSpeaker 2: Hi there"
-    assert document.text("drop", "keep") == "So {gap} hello .\n(laughs)\nHi there"
+    assert document.text("drop", "keep") == "So {gap} hello .\n(laughs) Hi there"
 
 
 @pytest.mark.parametrize(
@@ -126,7 +125,7 @@ def test_marks_go_and_speech_stays(marked, plain):
 
 def test_no_mark_survives_in_the_real_corpora(data):
     documents = list(corpus(data / "conversation" / "*" / "conversations.jsonl.gz").documents())
-    text = "\n".join(document.text() for document in documents)
+    text = "\n".join(strip_markup(turn.text) for document in documents for turn in document.content)
     assert len(documents) == 1046
     assert [mark for mark in ("{", "<", "(laugh)", "[singing]", " L_C_D_ ", "a , ", "  ") if mark in text] == []
 

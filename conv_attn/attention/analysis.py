@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
@@ -36,8 +37,9 @@ def analyze(
     measured: dict[str, Measured],
     tokenizer: PreTrainedTokenizerBase,
     settings: AnalysisSettings,
+    private: Collection[str] = (),
 ) -> AttentionResults:
-    """All but the table of documents, which grows with the corpus."""
+    """All but the table of documents, which grows with the corpus. `private` domains give no example."""
     from conv_attn.attention.embeddings import embedding_tables
 
     layout = Layout.of(next(iter(measured.values())).sums[0], settings.tokens)
@@ -47,5 +49,6 @@ def analyze(
     summary = summarize(domains, baselines, tables)
     summary["sampling"] = {name: describe_sample(sample, settings) for name, sample in samples.items()}
     summary["cautions"] = list(sample_cautions(samples, settings))
-    examples = choose_examples(measured, tables["ranked_heads"], tokenizer, settings.examples)
+    public = {name: one for name, one in measured.items() if name not in private}
+    examples = choose_examples(public, tables["ranked_heads"], tokenizer, settings.examples if public else 0)
     return AttentionResults(tables, summary, examples)

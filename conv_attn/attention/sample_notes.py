@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from conv_attn.attention.estimates import share_interval
-from conv_attn.corpus.sampling import Sample
+from conv_attn.corpus.sampling import Sample, reading_cautions
 from conv_attn.corpus.windows import Window
 from conv_attn.settings import WindowSettings
 
@@ -22,6 +22,7 @@ def describe_sample(sample: Sample[Window], settings: WindowSettings) -> dict[st
         "asked": settings.samples,
         "read": sample.read,
         "skipped": sample.skipped,
+        "reading": sample.reading,
         "sources": dict(Counter(window.source for window in windows).most_common()),
         "long_enough": {"value": full / examined, "ci_low": low, "ci_high": high, "examined": examined},
         "grouped": sum(window.group is not None for window in windows),
@@ -34,6 +35,7 @@ def sample_cautions(samples: dict[str, Sample[Window]], settings: WindowSettings
         windows, count = sample.items, len(sample.items)
         if count < settings.samples:
             yield f"{name} has only {count:,} usable documents of the {settings.samples:,} asked for."
+        yield from reading_cautions(name, sample)
         if absent := sorted(sample.sources - {window.source for window in windows}):
             listed = ", ".join(absent[:NAMED_CORPORA]) + ", ..." * (len(absent) > NAMED_CORPORA)
             yield f"{name} has no window from {len(absent):,} of its corpora: {listed}."
@@ -48,6 +50,6 @@ def sample_cautions(samples: dict[str, Sample[Window]], settings: WindowSettings
             for name, sample in samples.items()
         )
         done = "dropped" if settings.speakers == "drop" else "made anonymous"
-        yield f"Speaker labels are {done} only in windows of records with `turns`: {', '.join(changed)}."
+        yield f"Speaker labels are {done} only in windows of transcripts: {', '.join(changed)}."
     if settings.length == "natural":
         yield "Lengths are natural. Distance and entropy grow with length, so short texts score lower for that alone."

@@ -13,7 +13,7 @@ from conv_attn.errors import UserError
 from conv_attn.hashing import digest
 from conv_attn.prevalence.excerpts import LEFT_OUT, excerpt
 from conv_attn.prevalence.strata import host
-from conv_attn.settings import Domain, TrainSettings
+from conv_attn.settings import Domain, ReadSettings, TrainSettings
 from conv_attn.store.audit import AuditFolder
 from conv_attn.store.crawl import find_pages
 
@@ -29,6 +29,10 @@ class RoleDocuments:
     def skipped(self) -> Counter[str]:
         return self.corpus.skipped
 
+    @property
+    def account(self) -> list[dict[str, Any]]:
+        return self.corpus.account
+
     def documents(self) -> Iterator[Document]:
         yield from self.corpus.documents()
         yield from self.audited
@@ -41,11 +45,7 @@ class TrainingSources:
         answers = {"positive": True, "look_alike": False}
         self.by_role = {
             role: RoleDocuments(
-                Corpus(
-                    Domain(
-                        sources=getattr(settings, role), text_column=settings.text_column, group_by=settings.group_by
-                    )
-                ),
+                Corpus(_domain(role, settings), settings.seed),
                 [_document(page) for page in self.audited.values() if page["yes"] == answers.get(role)],
             )
             for role in ROLES
@@ -55,6 +55,12 @@ class TrainingSources:
         labels = digest(*sorted((key, page["yes"]) for key, page in self.audited.items()))
         corpora = {str(role): documents.corpus.identity() for role, documents in self.by_role.items()}
         return corpora | {"audit": {"pages": len(self.audited), "labels": labels}}
+
+
+def _domain(role: Role, settings: TrainSettings) -> Domain:
+    shared = ReadSettings(text_column=settings.text_column, max_read=settings.max_read)
+    domain = (settings if role == "positive" else shared).domain(getattr(settings, role))
+    return domain.grouped(settings.group_by)
 
 
 def _labelled_pages(location: str) -> Iterator[dict[str, Any]]:

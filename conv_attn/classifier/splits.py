@@ -9,7 +9,7 @@ from typing import Any, Literal
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.sampling import Documents, Sample, describe_counts, draw
+from conv_attn.corpus.sampling import Documents, Sample, describe_counts, draw, reading_cautions
 from conv_attn.errors import UserError
 from conv_attn.hashing import rank
 from conv_attn.settings import TrainSettings
@@ -73,6 +73,8 @@ def draw_splits(corpora: Mapping[Role, Documents], settings: TrainSettings) -> S
             )
         log.info("%s: %s (%s).", role.replace("_", "-"), describe_counts(dict(sizes.items())), read)
         counts[role] = {"read": sample.read, "skipped": sample.skipped, "used": len(sample.items), "parts": dict(sizes)}
+        counts[role]["reading"] = sample.reading
+        notices += reading_cautions(f"The {role.replace('_', '-')} class", sample)
     return Splits(documents, counts, notices)
 
 

@@ -29,3 +29,8 @@ def strip_markup(text: str) -> str:
         text = _ORPHANED.sub("", " ".join(text.split()) + " ") if re.search(r"\w", text) else ""
     text = _SPELLED.sub(lambda letters: letters[0].replace("_", ""), text)
     return _DETACHED.sub("", " ".join(text.split()))
+
+
+def is_stage_direction(speaker: str) -> bool:
+    """Tables of plays give their directions a speaker of this name."""
+    return speaker.lower().strip("[]()") in ("stage direction", "stage directions")

@@ -26,6 +26,7 @@ class Reading:
     """Documents that were left out, by reason, such as `too_short`."""
     notes: Counter[str] = field(default_factory=Counter)
     """What else was left out or assumed, and how often."""
+    quiet: bool = False
     _noted: Counter[str] = field(default_factory=Counter)
 
     def note(self, where: str, what: str, times: int = 1) -> None:
@@ -33,7 +34,7 @@ class Reading:
         if times:
             self.notes[what] += times
             self._noted[what] += 1
-            if self._noted[what] <= LOGGED_NOTES:
+            if self._noted[what] <= LOGGED_NOTES and not self.quiet:
                 log.info("%s: %s%s.", where, what, f" ({times:,} times)" * (times > 1))
 
 

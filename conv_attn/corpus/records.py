@@ -1,58 +1,113 @@
-"""A record of JSONL, Parquet or a notebook, as a document. A malformed one raises ValueError."""
+"""A record of JSON, a table or a notebook, as a document. A malformed one raises ValueError."""
 
 import re
 from typing import Any
 
-from conv_attn.corpus.documents import Document, Turn
+from conv_attn.corpus.columns import Columns, find, find_columns, lacks_text, plain
+from conv_attn.corpus.documents import Document, Turn, join_turns
+from conv_attn.settings import ReadSettings
+
+CUT_BY_A_MACHINE = ("segments", "chunks", "transcription")
+"""Lists of Whisper and its relatives, whose items need have no speaker."""
+_USUAL = ReadSettings()
 
 
-def to_document(record: Any, name: str, source: str, text_column: str, group_column: str | None) -> Document:
+class NoTextError(ValueError):
+    """Nothing in the record is called like a text."""
+
+
+def to_document(record: Any, name: str, source: str, given: ReadSettings, group_column: str | None) -> Document:
     """`name` and `source` are for a record that has no `id` or `source` of its own."""
-    content = _content(record, text_column)
-    group = record.get(group_column) if group_column else None
-    if isinstance(group, list | dict):
-        raise ValueError(f"'{group_column}' must name one group, and not be a {type(group).__name__}.")
+    columns = columns_of(record, given)
     return Document(
-        _string(name if record.get("id") is None else record["id"]),
-        _string(record.get("source") or source),
-        content,
-        # NaN is how pandas writes a missing value.
-        None if group != group else _string(group) or None,
+        string(record.get(columns.id)) or name,
+        string(record.get(columns.source)) or source,
+        _content(record, columns, given),
+        group_of(record, group_column),
     )
 
 
-def _content(record: Any, text_column: str) -> str | tuple[Turn, ...]:
+def columns_of(record: Any, given: ReadSettings) -> Columns:
     if not isinstance(record, dict):
-        raise ValueError(f'a record must be an object such as {{"text": "..."}}, not a {type(record).__name__}.')
-    # A column that the user chose wins over `turns`.
-    if record.get("turns") and (text_column == "text" or text_column not in record):
-        return _turns(record["turns"])
-    if text_column not in record and "turns" not in record:
-        raise ValueError(lacks_text(text_column, list(record)))
-    text = record.get(text_column)
-    if not isinstance(text, str | None):
-        raise ValueError(f"'{text_column}' must be a string, not a {type(text).__name__}.")
-    return _string(text)
+        raise NoTextError(f'a record must be an object such as {{"text": "..."}}, not a {type(record).__name__}.')
+    return find_columns(tuple(record), given)
 
 
-def _turns(turns: Any) -> tuple[Turn, ...]:
-    if not isinstance(turns, list) or not all(isinstance(turn, dict) for turn in turns):
-        raise ValueError('\'turns\' must be a list of objects such as {"speaker": "A", "text": "..."}.')
-    for number, turn in enumerate(turns, 1):
-        if "speaker" not in turn or not isinstance(turn.get("text", 0), str | None):
-            raise ValueError(
-                f"turn {number} needs 'speaker' (null if unknown) and a string 'text'; it has {list(turn)}."
-            )
-    return tuple(Turn(" ".join(_string(turn["speaker"]).split()), _string(turn["text"])) for turn in turns)
+def turns_column(record: dict[str, Any], columns: Columns, given: ReadSettings) -> str | None:
+    """A text column that the user chose wins over turns."""
+    if given.text_column != _USUAL.text_column and columns.text:
+        return columns.text if isinstance(record[columns.text], list) and columns.text in columns.turns else None
+    for name in columns.turns:
+        items = record[name]
+        if items and (name == "turns" or (isinstance(items, list) and _is_turn(items[0]))):
+            return name
+    return None
 
 
-def _string(value: object) -> str:
+def group_of(record: dict[str, Any], column: str | None) -> str | None:
+    group = record[column] if column in record else record.get(find(list(record), column) or "") if column else None
+    if isinstance(group, list | dict):
+        raise ValueError(f"'{column}' must name one group, and not be a {type(group).__name__}.")
+    return string(group) or None
+
+
+def speaker_name(value: object) -> str:
+    if isinstance(value, dict):
+        value = value.get("name") or value.get("id")
+    return " ".join(string(value).split()).removesuffix(":")
+
+
+def string(value: object) -> str:
     """JSON can spell half a surrogate pair, which no tokenizer or Parquet file takes: it becomes U+FFFD."""
-    return "" if value is None else re.sub("[\ud800-\udfff]", "\ufffd", str(value))
+    # NaN is how pandas writes a missing value.
+    return "" if value is None or value != value else re.sub("[\ud800-\udfff]", "\ufffd", str(value))
 
 
-def lacks_text(text_column: str, names: list[str]) -> str:
-    return (
-        f"there is neither '{text_column}' nor 'turns', only {', '.join(names) or 'an empty record'}. "
-        "Name the field that holds the text with --text-column (text_column in a study)."
-    )
+def text_of(value: object, column: str | None) -> str:
+    if not isinstance(value, str | None):
+        raise ValueError(f"'{column}' must be a string, not a {type(value).__name__}.")
+    return string(value)
+
+
+def _content(record: dict[str, Any], columns: Columns, given: ReadSettings) -> str | tuple[Turn, ...]:
+    if name := turns_column(record, columns, given):
+        return _turns(record[name], name, given)
+    if columns.text:
+        return text_of(
+            record[columns.text] or None if columns.text in columns.turns else record[columns.text], columns.text
+        )
+    if not columns.turns or any(record[name] for name in columns.turns):
+        raise NoTextError(lacks_text(given, list(record)))
+    return ""
+
+
+def _is_turn(item: object) -> bool:
+    return isinstance(item, dict) and bool(find_columns(tuple(item), _USUAL).text)
+
+
+def _turns(items: Any, name: str, given: ReadSettings) -> tuple[Turn, ...]:
+    if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
+        raise ValueError(f'\'{name}\' must be a list of objects such as {{"speaker": "A", "text": "..."}}.')
+    segments = plain(name) in CUT_BY_A_MACHINE
+    inside = ReadSettings(speaker_column=given.speaker_column)
+    turns = []
+    for number, item in enumerate(items, 1):
+        columns = find_columns(tuple(item), inside)
+        said = _parts(item.get(columns.text))
+        if not (columns.text and isinstance(said, str | None) and (columns.speaker or segments)):
+            raise ValueError(
+                f"turn {number} needs '{given.speaker_column or 'speaker'}' (null if unknown) and a string 'text'; "
+                f"it has {list(item)}."
+            )
+        speaker = item.get(columns.speaker)
+        if speaker is None and plain(columns.speaker) == "name":
+            speaker = item.get("role")
+        turns.append(Turn(speaker_name(speaker), string(said)))
+    return tuple(join_turns(turns, unknown_too=True) if segments else turns)
+
+
+def _parts(content: Any) -> Any:
+    """A chat message may be a list of parts. One that is not text leaves a mark, as a transcriber would."""
+    if not (isinstance(content, list) and all(isinstance(part, dict) and "type" in part for part in content)):
+        return content
+    return " ".join(string(part.get("text") or "<not_text/>") for part in content)

@@ -1,11 +1,11 @@
 """A seeded sample of distinct documents, drawn in one pass while holding only the sample."""
 
 import heapq
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections import Counter, defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import chain
-from typing import Generic, Protocol, TypeVar
+from functools import partial
+from typing import Any, Generic, Protocol, TypeVar
 
 from conv_attn.corpus.documents import Document
 from conv_attn.hashing import rank
@@ -13,6 +13,9 @@ from conv_attn.hashing import rank
 Item = TypeVar("Item")
 
 MOST_SOURCES = 10_000
+MOST_SHORT = 100_000
+"""Short documents that are remembered one by one. More are counted by their rough place in the order."""
+ROUGH_BITS = 12
 
 
 class Documents(Protocol):
@@ -20,19 +23,24 @@ class Documents(Protocol):
     def skipped(self) -> Counter[str]:
         """By reason, in the latest pass."""
 
+    @property
+    def account(self) -> Sequence[dict[str, Any]]:
+        """How each source was read, in the latest pass."""
+
     def documents(self) -> Iterator[Document]: ...
 
 
 @dataclass(frozen=True)
 class Sample(Generic[Item]):
     items: list[Item]
-    """In hash order: a larger sample begins with the same items."""
+    """A larger sample begins with the same items."""
     read: int
-    """Documents in the sources, skipped ones included."""
+    """Documents read, skipped ones included."""
     skipped: dict[str, int]
     """By reason. Duplicates and short documents are counted only as far along the order as the sample reaches."""
     sources: frozenset[str] = frozenset()
     """The corpora that were read, or the first MOST_SOURCES of them."""
+    reading: Sequence[dict[str, Any]] = ()
 
 
 def draw(
@@ -44,37 +52,98 @@ def draw(
     *,
     of_each_source: bool = False,
 ) -> Sample[Item]:
-    """The first `size` usable documents in hash order.
+    """`size` usable documents: the listed sources take turns, each giving its next one in hash order.
+
+    With `of_each_source`, every corpus gives `size`, and all stand in one hash order.
 
     `prepare` makes an item of a document, or returns None if it is too short. It may be slow: only a document that
     would enter the sample so far reaches it.
     """
-    heaps: dict[str, list[tuple[int, Item]]] = defaultdict(list)
-    seen: set[int] = set()
-    passed_over: list[tuple[list[tuple[int, Item]], int, str]] = []
+    shortlists: dict[object, _Shortlist[Item]] = defaultdict(lambda: _Shortlist(size))
     sources: set[str] = set()
     read = 0
     for document in corpus.documents():
         read += 1
         if len(sources) < MOST_SOURCES:
             sources.add(document.source)
-        heap = heaps[document.source if of_each_source and document.source in sources else ""]
-        place = rank(seed, salt, document.key)
-        if len(heap) == size and place > -heap[0][0]:
-            continue
-        if place in seen:
-            passed_over.append((heap, place, "duplicate"))
-        elif (item := prepare(document)) is None:
-            passed_over.append((heap, place, "too_short"))
-        else:
-            (heapq.heappushpop if len(heap) == size else heapq.heappush)(heap, (-place, item))
-        seen.add(place)
+        named = document.source if document.source in sources else ""
+        shortlist = shortlists[named if of_each_source else document.listed]
+        shortlist.offer(rank(seed, salt, document.key), partial(prepare, document))
 
-    reached = Counter(reason for heap, place, reason in passed_over if len(heap) < size or place <= -heap[0][0])
-    items = [item for _, item in sorted(chain(*heaps.values()), reverse=True)]
-    return Sample(
-        items, read + corpus.skipped.total(), dict(sorted((reached + corpus.skipped).items())), frozenset(sources)
-    )
+    taken, skipped = _take_turns(shortlists.values(), size * len(shortlists) if of_each_source else size)
+    items = [taken[place] for place in (sorted(taken) if of_each_source else taken)]
+    reasons = dict(sorted((skipped + corpus.skipped).items()))
+    return Sample(items, read + corpus.skipped.total(), reasons, frozenset(sources), list(corpus.account))
+
+
+class _Shortlist(Generic[Item]):
+    """The first usable documents of one source by their places in the order, and a count of the others among them."""
+
+    def __init__(self, size: int) -> None:
+        self.size = size
+        self.items: dict[int, Item] = {}
+        self._last_first: list[int] = []
+        self._short: set[int] = set()
+        self._roughly_short: Counter[int] = Counter()
+        self._copies: Counter[int] = Counter()
+
+    def offer(self, place: int, prepare: Callable[[], Item | None]) -> None:
+        if len(self.items) == self.size and place > -self._last_first[0]:
+            return
+        if place in self.items or place in self._short:
+            self._copies[place] += 1
+        elif (item := prepare()) is None:
+            self._add_short(place)
+        else:
+            self.items[place] = item
+            heapq.heappush(self._last_first, -place)
+            if len(self.items) > self.size:
+                del self.items[last := -heapq.heappop(self._last_first)]
+                del self._copies[last]
+
+    def skipped(self, reach: float) -> Counter[str]:
+        short = Counter(self._short) + self._roughly_short
+        counts = {"too_short": short, "duplicate": self._copies}
+        return Counter({why: sum(n for place, n in one.items() if place <= reach) for why, one in counts.items()})
+
+    def _add_short(self, place: int) -> None:
+        self._short.add(place)
+        while len(self._short) > MOST_SHORT:
+            old = self._short.pop()
+            shift = max(0, old.bit_length() - ROUGH_BITS)
+            self._roughly_short[old >> shift << shift] += 1 + self._copies.pop(old, 0)
+
+
+def _take_turns(shortlists: Iterable[_Shortlist[Item]], size: int) -> tuple[dict[int, Item], Counter[str]]:
+    """The items by place, in the order taken, and what was skipped on the way to them."""
+    queues = {one: deque(sorted(one.items)) for one in shortlists}
+    reach = dict.fromkeys(queues, -1)
+    taken: dict[int, Item] = {}
+    skipped: Counter[str] = Counter()
+    waiting = list(queues)
+    while len(taken) < size and (waiting := [one for one in waiting if queues[one]]):
+        # Within a round too the hash decides, so the order in which sources are listed does not.
+        for one in sorted(waiting, key=lambda one: queues[one][0]):
+            while queues[one] and len(taken) < size:
+                place = reach[one] = queues[one].popleft()
+                if place not in taken:
+                    taken[place] = one.items[place]
+                    break
+                skipped["duplicate"] += 1
+    for one, queue in queues.items():
+        skipped += one.skipped(reach[one] if queue or len(one.items) == one.size else float("inf"))
+    return taken, skipped
+
+
+def reading_cautions(name: str, sample: Sample[Any]) -> Iterator[str]:
+    for one in sample.reading:
+        if not one["complete"]:
+            yield (
+                f"{name} is drawn from part of {one['source']}: {one['documents']:,} documents, from the start of "
+                f"{one['files_read']:,} of its {one['files']:,} files. max_read sets how many."
+            )
+        if passed := [f"{what} ({times:,})" for what, times in one["notes"].items() if what.endswith("passed over")]:
+            yield f"{name}, in {one['source']}: {'; '.join(passed)}."
 
 
 def describe_counts(counts: dict[str, int]) -> str:

@@ -1,84 +1,115 @@
-"""The documents of a list of sources, with a count of what was skipped."""
+"""The documents of a domain's sources, with an account of what was read and skipped."""
 
-import logging
+import math
 from collections import Counter
-from collections.abc import Iterator
-from dataclasses import replace
+from collections.abc import Iterable, Iterator
+from dataclasses import asdict, fields, replace
 from functools import cached_property
-from pathlib import PurePath
+from itertools import count, islice
+from typing import Any
 
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.formats import NotTextError, is_document_file, read_file
-from conv_attn.errors import UserError
-from conv_attn.files import SourceFile, absolute, list_files, short_names
-from conv_attn.hashing import files_digest
-from conv_attn.settings import Domain
+from conv_attn.corpus.file_source import Listing, file_sources
+from conv_attn.corpus.formats.faults import MOST_CHARACTERS
+from conv_attn.corpus.privacy import discreetly, disguised, source_alias
+from conv_attn.corpus.reading import Reading, Source
+from conv_attn.corpus.remote import is_remote_source, open_remote
+from conv_attn.hashing import digest, rank
+from conv_attn.settings import Domain, ReadSettings
 
-log = logging.getLogger(__name__)
+SPREAD = 32
+"""Over how many of its files a limit on a source's documents is divided."""
 
 
 class Corpus:
     """Lists its files at once, so that a missing one is an early error, and streams them on demand."""
 
-    def __init__(self, domain: Domain) -> None:
-        self.domain = domain
-        kind = "JSONL, Parquet, text or source files"
-        listed = {source: list_files(source, is_document_file, kind) for source in domain.sources}
-        self.files = [file for source in domain.sources for file in listed[source]]
-        corpora = _corpus_names({source: PurePath(files[0].root) for source, files in listed.items()})
-        self.sources = {file: corpora[source] for source, files in listed.items() for file in files}
-        folders = {file.path: _folder(file) for file in self.files} if domain.group_by == "folder" else {}
-        names = short_names(set(folders.values()))
-        # Files that all lie in one folder are not sorted into groups.
-        self.groups = {path: names[folder] for path, folder in folders.items()} if len(names) > 1 else {}
+    def __init__(self, domain: Domain, seed: int = 0) -> None:
+        """`seed` chooses the files of a source that is not read whole."""
+        self.domain, self.seed = domain, seed
+        opened, listings = {}, []
+        for number, source in enumerate(dict.fromkeys(domain.sources), 1):
+            with discreetly(domain, number):
+                if is_remote_source(source):
+                    opened[source] = open_remote(source, seed)
+                else:
+                    listings.append(Listing(source))
+        opened |= file_sources(listings, by_folder=domain.group_by == "folder", whole=not domain.max_read)
+        self.sources = [opened[source] for source in dict.fromkeys(domain.sources)]
         self.skipped: Counter[str] = Counter()
         """By reason, in the latest pass over `documents`."""
+        self.account: list[dict[str, Any]] = []
+        """Likewise, for each source."""
         self.has_transcripts = False
         """Known after a pass."""
 
     def documents(self) -> Iterator[Document]:
-        self.skipped.clear()
-        group_column = None if self.domain.group_by == "folder" else self.domain.group_by
-        for file in self.files:
-            try:
-                for document in read_file(file, self.sources[file], self.domain.text_column, group_column):
-                    if self.groups:
-                        document = replace(document, group=self.groups[file.path])
-                    self.has_transcripts |= document.is_transcript
-                    if document.is_empty:
-                        self.skipped["empty"] += 1
-                    else:
-                        yield document
-            except NotTextError:
-                # Trees of source code hold the odd binary or Latin-1 file, which should not stop a run.
-                if file.location == file.root:
-                    raise
-                self.skipped["not_utf8"] += 1
-                if self.skipped["not_utf8"] <= 3:
-                    log.warning("Skipping %s: it is not UTF-8 text.", file.location)
+        self.skipped, self.account = Counter(), []
+        for listed, source in enumerate(self.sources):
+            reading = Reading(source.name, self.domain, self.skipped)
+            account = {"source": source_alias(listed) if self.domain.private else source.name}
+            self.account.append(account | {"files": len(source.parts), "passed_over": source.passed_over})
+            stream = self._usable(self._read(source, reading, self.account[-1]))
+            for number in count(1):
+                with discreetly(self.domain, listed + 1):
+                    document = next(stream, None)
+                if document is None:
+                    break
+                document = replace(document, listed=listed) if listed else document
+                yield disguised(document, number, source.name, self._content) if self.domain.private else document
 
     def identity(self) -> dict[str, object]:
         """What a resumed run must find unchanged. The files may move."""
-        return {"files": len(self.files), "content": self._content, "text_column": self.domain.text_column}
+        settings = {one.name: getattr(self.domain, one.name) for one in fields(ReadSettings)} | {
+            "private": self.domain.private
+        }
+        usual = asdict(ReadSettings()) | {"text_column": None, "private": False}
+        return {
+            "files": sum(len(source.parts) for source in self.sources),
+            "content": digest("private", self._content) if self.domain.private else self._content,
+            **{name: value for name, value in settings.items() if value != usual[name]},
+        }
 
     @cached_property
     def _content(self) -> str:
-        try:
-            return files_digest((file.name, file.location) for file in self.files)
-        except OSError as error:
-            raise UserError(f"Cannot read {error.filename}: {error.strerror}. Mend it, or leave it out.") from error
+        with discreetly(self.domain):
+            each = sorted(source.identity() for source in self.sources)
+        return digest(*each) if len(each) != 1 else each[0]
+
+    def _read(self, source: Source, reading: Reading, account: dict[str, Any]) -> Iterator[Document]:
+        """All documents, or under a limit the first few of each of some files."""
+        limit, parts = self.domain.max_read or source.max_read, source.parts
+        if limit:
+            parts = sorted(parts, key=lambda part: rank(self.seed, "files", part.name))
+        account |= {"files_read": 0, "documents": 0, "complete": True, "notes": reading.notes}
+        spread = min(SPREAD, len(parts))
+        for index, part in enumerate(parts):
+            share = None
+            if limit:
+                left = limit - account["documents"]
+                share = math.ceil(left / (spread - index)) if index < spread else min(left, math.ceil(limit / spread))
+                if not left:
+                    account["complete"] = False
+                    return
+            account["files_read"] += 1
+            documents = part.read(reading)
+            for document in islice(documents, share):
+                account["documents"] += 1
+                yield document
+            account["complete"] = account["complete"] and next(documents, None) is None
+
+    def _usable(self, documents: Iterable[Document]) -> Iterator[Document]:
+        for document in documents:
+            self.has_transcripts |= document.is_transcript
+            if document.is_empty:
+                self.skipped["empty"] += 1
+            elif document.characters > MOST_CHARACTERS:
+                self.skipped["too_long"] += 1
+            else:
+                yield document
 
 
-def _corpus_names(roots: dict[str, PurePath]) -> dict[str, str]:
-    """By source. It is named after its root, and a glob that shares its root after its pattern too."""
-    names, sharing = short_names(set(roots.values())), Counter(roots.values())
-    return {
-        source: str(names[root] / PurePath(absolute(source)).relative_to(root)) if sharing[root] > 1 else names[root]
-        for source, root in roots.items()
-    }
-
-
-def _folder(file: SourceFile) -> PurePath:
-    """The first folder below the source, so that a repository is one group at any depth; else the one that holds it."""
-    below = file.path.relative_to(file.root).parts
-    return PurePath(file.root, below[0]) if len(below) > 1 else file.path.parent
+def credits(corpora: Iterable[Corpus]) -> list[dict[str, str]]:
+    """Of the public corpora among their sources, each once."""
+    found = (source.credit for corpus in corpora if not corpus.domain.private for source in corpus.sources)
+    return [asdict(credit) for credit in dict.fromkeys(found) if credit]

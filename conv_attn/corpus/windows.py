@@ -94,11 +94,11 @@ def check_windows(samples: dict[str, Sample[Window]], settings: WindowSettings) 
     windows = [window for sample in samples.values() for window in sample.items]
     if settings.speakers != "keep" and not any(window.transcript for window in windows):
         raise UserError(
-            f"--speakers {settings.speakers} would change nothing: it applies to records with `turns`, and no "
-            "window is from one. Give the transcripts in that form, or leave the option out."
+            f"--speakers {settings.speakers} would change nothing: it applies to transcripts, and no window is from "
+            "one. See with `conv-attn preview` how the sources are read, or leave the option out."
         )
     if settings.turns == "shuffled" and not any(window.shuffled for window in windows):
         raise UserError(
-            "--turns shuffled would change nothing: no window holds several whole turns of a record with `turns`. "
-            "Give the transcripts in that form, raise --tokens, or leave the option out."
+            "--turns shuffled would change nothing: no window holds several whole turns of a transcript. See with "
+            "`conv-attn preview` how the sources are read, raise --tokens, or leave the option out."
         )

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
 from typing import Any
@@ -71,8 +71,8 @@ class Analysis:
             },
         }
 
-    def themes(self) -> list[dict[str, Any]]:
-        """Each theme's words, and its share of each domain."""
+    def themes(self, private: Collection[str] = ()) -> list[dict[str, Any]]:
+        """Each theme's words, from the domains that are not private, and its share of each domain."""
         graphs = {name: graphs[0] for name, graphs in self.graphs.items()}
         shares = {
             name: [share_interval(share, graph.group_shares()) for share in graph.shares().tolist()]
@@ -81,6 +81,7 @@ class Analysis:
         segments = (
             (theme, passage.key, passage.text.split()[start:stop])
             for name in graphs
+            if name not in private
             for passage, start, stop, theme in self.segments(name)
         )
         names = name_themes(segments, next(iter(graphs.values())).themes)

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from conv_attn.corpus.sampling import Sample
+from conv_attn.corpus.sampling import Sample, reading_cautions
 from conv_attn.settings import ThemesSettings
 from conv_attn.themes.analysis import Analysis
 from conv_attn.themes.passages import Passage
@@ -22,13 +22,15 @@ def summarize(
     vocabulary: Mapping[str, dict[str, float]],
     settings: ThemesSettings,
 ) -> dict[str, Any]:
-    summary = {"words": settings.words, **analysis.figures(settings.baselines), "themes": analysis.themes()}
+    private = [name for name, domain in settings.domains.items() if domain.private]
+    summary = {"words": settings.words, **analysis.figures(settings.baselines), "themes": analysis.themes(private)}
     summary["sampling"] = {
         name: {
             "asked": settings.samples,
             "usable": len(sample.items),
             "read": sample.read,
             "skipped": sample.skipped,
+            "reading": sample.reading,
             "sources": dict(Counter(passage.source for passage, _ in analysis.domains[name]).most_common()),
             **vocabulary[name],
         }
@@ -49,6 +51,9 @@ def sample_cautions(
             f"{settings.words:,} words in {' or '.join(limiting)}."
         )
     for name, fit in vocabulary.items():
+        yield from reading_cautions(name, samples[name])
+        if settings.domains[name].private:
+            yield f"{name} is private, so none of the words that name the themes is taken from it."
         if fit["tokens_per_word"] > MANY_TOKENS_A_WORD or fit["unknown_tokens"] > MANY_UNKNOWN:
             yield (
                 f"The encoder may not be made for the language of {name}: it needs {fit['tokens_per_word']:.1f} tokens "

@@ -1,0 +1,110 @@
+"""A file, folder or glob, local or on S3, as a source."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import cache, partial
+from pathlib import PurePath
+
+from conv_attn.corpus.documents import Document
+from conv_attn.corpus.formats import is_document_file, read_file
+from conv_attn.corpus.formats.files import NoDocumentsError, textgrid_stretches
+from conv_attn.corpus.formats.timed import by_time
+from conv_attn.corpus.reading import Part, Reading, Source
+from conv_attn.errors import UserError
+from conv_attn.files import SourceFile, absolute, file_size, list_files, open_file, short_names
+from conv_attn.hashing import digest, files_digest
+
+_TRACK = re.compile(r"(.*[^/])[_. -]([^_. /-]+)\.textgrid", re.IGNORECASE)
+
+
+class Listing:
+    def __init__(self, source: str) -> None:
+        self.source, self.passed_over = source, 0
+        self.files = list_files(source, self._wanted, "transcripts, tables, text or source files")
+
+    def _wanted(self, path: PurePath) -> bool:
+        self.passed_over += not is_document_file(path)
+        return is_document_file(path)
+
+
+def file_sources(listings: Sequence[Listing], *, by_folder: bool, whole: bool) -> dict[str, Source]:
+    """All of a domain's at once, so that their names differ. Unless they are read `whole`, sizes identify them."""
+    names = _corpus_names({one.source: PurePath(one.files[0].root) for one in listings})
+    folders = {file.path: _folder(file) for one in listings for file in one.files} if by_folder else {}
+    short = short_names(set(folders.values()))
+    # Files that all lie in one folder are not sorted into groups.
+    groups = {path: short[folder] for path, folder in folders.items()} if len(short) > 1 else {}
+    return {
+        one.source: Source(
+            names[one.source],
+            [Part(files[0].name, partial(_read, files, groups.get(files[0].path))) for files in _together(one.files)],
+            cache(partial(_identity, one.files, whole=whole)),
+            passed_over=one.passed_over,
+        )
+        for one in listings
+    }
+
+
+def _together(files: Sequence[SourceFile]) -> list[list[SourceFile]]:
+    """TextGrids such as call_doctor and call_patient may be the tracks of one recording."""
+    sets = defaultdict(list)
+    for file in files:
+        track = _TRACK.fullmatch(file.name)
+        sets[(track[1],) if track and not track[2].isdecimal() else file.name].append(file)
+    return list(sets.values())
+
+
+def _read(files: Sequence[SourceFile], group: str | None, reading: Reading) -> Iterator[Document]:
+    merged = _merged(files, reading) if len(files) > 1 else None
+    for document in [merged] if merged else (one for file in files for one in _read_one(file, reading)):
+        yield replace(document, group=group) if group else document
+
+
+def _merged(files: Sequence[SourceFile], reading: Reading) -> Document | None:
+    """None unless each holds just the speaker after whom it is named."""
+    trial = Reading(reading.corpus, reading.domain, quiet=True)
+    stretches = []
+    for file in files:
+        stem, speaker = _TRACK.findall(file.name)[0]
+        track = textgrid_stretches(partial(open_file, file.location), file.location, trial)
+        if {one.speaker.lower() for one in track} != {speaker.lower()}:
+            return None
+        stretches += track
+    for what, times in (trial.notes + Counter({"was merged by time with its other speakers' TextGrids": 1})).items():
+        reading.note(files[0].location, what, times)
+    return Document(stem, reading.corpus, tuple(by_time(stretches)))
+
+
+def _read_one(file: SourceFile, reading: Reading) -> Iterator[Document]:
+    try:
+        yield from read_file(partial(open_file, file.location), file.name, file.location, reading)
+    except NoDocumentsError as error:
+        if file.location == file.root:
+            raise
+        reading.note(file.location, f"a file that {error.kind} was passed over")
+
+
+def _identity(files: Sequence[SourceFile], *, whole: bool) -> str:
+    try:
+        if whole:
+            return files_digest((file.name, file.location) for file in files)
+        return digest(*(part for file in files for part in (file.name, file_size(file.location))))
+    except OSError as error:
+        raise UserError(f"Cannot read {error.filename}: {error.strerror}. Mend it, or leave it out.") from error
+
+
+def _corpus_names(roots: dict[str, PurePath]) -> dict[str, str]:
+    """By source. It is named after its root, and a glob that shares its root after its pattern too."""
+    names, sharing = short_names(set(roots.values())), Counter(roots.values())
+    return {
+        source: str(names[root] / PurePath(absolute(source)).relative_to(root)) if sharing[root] > 1 else names[root]
+        for source, root in roots.items()
+    }
+
+
+def _folder(file: SourceFile) -> PurePath:
+    """The first folder below the source, so that a repository is one group at any depth; else the one that holds it."""
+    below = file.path.relative_to(file.root).parts
+    return PurePath(file.root, below[0]) if len(below) > 1 else file.path.parent

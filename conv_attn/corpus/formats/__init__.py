@@ -1,0 +1,7 @@
+"""Files as documents. `files` unpacks, decodes and recognises one, and hands it to the module of its format."""
+
+from conv_attn.corpus.columns import wanted_columns
+from conv_attn.corpus.formats.files import read_file, read_records, read_textgrids
+from conv_attn.corpus.formats.recognition import is_document_file
+
+__all__ = ["is_document_file", "read_file", "read_records", "read_textgrids", "wanted_columns"]

@@ -1,0 +1,61 @@
+"""Word and Excel files, which are zip archives."""
+
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from conv_attn.corpus.formats.faults import FormatError
+from conv_attn.corpus.formats.tables import Row, cell_text
+from conv_attn.errors import first_line
+
+
+def office_kind(file: Any) -> str | None:
+    with _checked(), zipfile.ZipFile(file) as archive:
+        folders = {name.partition("/")[0] for name in archive.namelist()}
+    return "docx" if "word" in folders else "xlsx" if "xl" in folders else None
+
+
+def word_lines(file: Any) -> list[str]:
+    """A table's rows become lines of cells with tabs between them."""
+    import docx
+    from docx.table import Table
+
+    with _checked():
+        blocks = []
+        for block in docx.Document(file).iter_inner_content():
+            if isinstance(block, Table):
+                blocks += ["\t".join(" ".join(cell.text.split()) for cell in row.cells) for row in block.rows]
+            else:
+                # Unlike `text`, this has the tracked insertions and the content controls too.
+                blocks.append("".join(run.text for run in block._p.xpath(".//w:r[not(ancestor::w:r)]")))
+    return [f"{line}\n" for block in blocks for line in block.split("\n")]
+
+
+def sheets(file: Any) -> list[tuple[str, Iterator[Row]]]:
+    """Each one's title and numbered rows. Formulas give the values that were saved with them."""
+    import openpyxl
+
+    with _checked(), warnings.catch_warnings(action="ignore"):
+        book = openpyxl.load_workbook(file, read_only=True, data_only=True)
+    return [(sheet.title, _rows(sheet)) for sheet in book.worksheets]
+
+
+def _rows(sheet: Any) -> Iterator[Row]:
+    from openpyxl.utils.escape import unescape
+
+    # Some programs record a wrong size, and the rows beyond it would be lost.
+    sheet.reset_dimensions()
+    with _checked():
+        for number, cells in enumerate(sheet.iter_rows(values_only=True), 1):
+            yield number, [unescape(cell_text(cell)) for cell in cells]
+
+
+@contextmanager
+def _checked() -> Iterator[None]:
+    try:
+        yield
+    # Both XML parsers' errors are SyntaxErrors.
+    except (zipfile.BadZipFile, KeyError, ValueError, SyntaxError, TypeError) as error:
+        raise FormatError(None, f"it is damaged ({first_line(error)}). Save it again from Word or Excel.") from error

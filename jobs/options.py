@@ -1,0 +1,99 @@
+"""The options that several commands share, and how flags become the tables of a study."""
+
+from collections.abc import Sequence
+from typing import Annotated, Any
+
+from typer import Argument, Context, Option
+
+from conv_attn.errors import UserError
+from conv_attn.settings import Dtype, Markup, ReadAs, Speakers
+
+STUDIES = "demo, quickstart, paper, full-dump"
+READING = ("text_column", "speaker_column", "conversation_column", "read_as", "max_read")
+
+Out = Annotated[
+    str, Option(metavar="RUN", help="The run folder, local or s3://. Running the command again resumes it.")
+]
+Replicas = Annotated[int | None, Option(help="Copies of the model. Default: sized to the GPUs, or else the cores.")]
+Gpus = Annotated[int | None, Option(help="GPUs to use; 0 for none. Default: what the cluster has.")]
+Seed = Annotated[int, Option(help="Decides every random draw.")]
+Verbose = Annotated[bool, Option("--verbose", help="Show what Ray and the workers print.")]
+MaxHours = Annotated[float | None, Option(help="Stop after so many hours. Running the command again resumes.")]
+StudyName = Annotated[str, Argument(help=f"A YAML file, or a built-in study: {STUDIES}.")]
+Overrides = Annotated[
+    list[str] | None, Option("--set", metavar="KEY=VALUE", help="Such as attention.samples=100. Repeats.")
+]
+AsJson = Annotated[bool, Option("--json", help="Print JSON.")]
+SpeakersOption = Annotated[Speakers, Option(help="The labels before a transcript's turns.")]
+MarkupOption = Annotated[Markup, Option(help="Transcribers' marks in transcripts.")]
+Domains = Annotated[list[str], Option(metavar="NAME=SOURCE", help="Repeats; a name may have several sources.")]
+Private = Annotated[
+    list[str] | None, Option(metavar="NAME", help="Store and log no text or name from this domain. Repeats.")
+]
+Baseline = Annotated[list[str] | None, Option(help="The domain to compare with. Repeats. Default: web.")]
+GroupBy = Annotated[
+    str | None, Option(metavar="COLUMN|folder", help="Take intervals over groups, such as speakers, and not documents.")
+]
+Revision = Annotated[str | None, Option(help="The model's branch, tag or commit on the Hub.")]
+DtypeOption = Annotated[Dtype, Option(help="auto: float32 on CPUs, the checkpoint's own on GPUs.")]
+Language = Annotated[str, Option(help="The language of the pages that count: a two-letter code, or all.")]
+
+_TEXT = "The column of the text, if it has no usual name."
+_SPEAKER = "The column of the speaker, in a table of utterances."
+_CONVERSATION = "The column that tells such a table's conversations apart."
+_READ_AS = "Whether plain text and tables are transcripts."
+_MAX_READ = "The most documents to read from each source."
+TextColumn = Annotated[str, Option(help=_TEXT)]
+SpeakerColumn = Annotated[str | None, Option(help=_SPEAKER)]
+ConversationColumn = Annotated[str | None, Option(help=_CONVERSATION)]
+ReadAsOption = Annotated[ReadAs, Option(help=_READ_AS)]
+MaxRead = Annotated[int | None, Option(help=_MAX_READ)]
+# A command with domains takes each of these for all of them, or with NAME= for one.
+TextColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_TEXT)]
+SpeakerColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_SPEAKER)]
+ConversationColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_CONVERSATION)]
+ReadAsOptions = Annotated[list[str] | None, Option(metavar="[NAME=]document|transcript", help=_READ_AS)]
+MaxReads = Annotated[list[str] | None, Option(metavar="[NAME=]N", help=_MAX_READ)]
+Roles = Annotated[
+    list[str] | None, Option(metavar="NAME=ROLE", help="Which of conversation, web, code and math a domain stands for.")
+]
+
+
+def settings_of(context: Context, *others: str) -> dict[str, Any]:
+    """The command's flags, which have the names of the stage's settings, apart from `others`."""
+    return {
+        name: value
+        for name, value in context.params.items()
+        if name not in (*others, "verbose", "max_hours") and value is not None
+    }
+
+
+def settings_with_domains(context: Context) -> dict[str, Any]:
+    flags = context.params
+    domains = _sources(flags["domain"])
+    for name in flags["private"] or ():
+        _domain(domains, name, "private")["private"] = True
+    for setting in (*READING, "role"):
+        # What is said of one domain wins over what is said of all.
+        for given in sorted(flags[setting] or (), key=lambda given: "=" in given):
+            name, named, value = given.partition("=") if "=" in given else ("", "", given)
+            for domain in [_domain(domains, name, setting)] if named else domains.values():
+                domain[setting] = int(value) if setting == "max_read" and value.isdecimal() else value
+    return settings_of(context, "domain", "private", "role", "out", *READING) | {"domains": domains}
+
+
+def _sources(pairs: Sequence[str]) -> dict[str, Any]:
+    domains: dict[str, Any] = {}
+    for pair in pairs:
+        name, equals, source = pair.partition("=")
+        if not (equals and source):
+            raise UserError(f"--domain takes NAME=SOURCE, such as web=pages.jsonl, not '{pair}'.")
+        domains.setdefault(name, {"sources": []})["sources"].append(source)
+    return domains
+
+
+def _domain(domains: dict[str, Any], name: str, setting: str) -> Any:
+    if name not in domains:
+        flag = setting.replace("_", "-")
+        raise UserError(f"--{flag} names '{name}', which is no domain. Choose from: {', '.join(domains)}.")
+    return domains[name]
