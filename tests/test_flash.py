@@ -144,7 +144,7 @@ def test_a_gpu_on_which_it_would_be_slow_is_refused():
 @pytest.mark.usefixtures("flash")
 def test_it_compiles_in_bfloat16_and_fits_each_gpu():
     cases = ["80:bfloat16:128", "89:bfloat16:256:all", "90:bfloat16:64:all", "90:bfloat16:128"]
-    cases.append("90:bfloat16:256:all")
+    cases += ["80:bfloat16:64:all", "89:bfloat16:128", "90:bfloat16:256:all"]
     printed = subprocess.check_output(
         [sys.executable, "-m", "tests.compile_flash", *cases],
         env=os.environ | {"TRITON_INTERPRET": "0"},

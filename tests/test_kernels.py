@@ -111,14 +111,17 @@ def test_scores_that_only_seem_mild_are_still_right(offset):
     assert_matches_reference(query, key, value, Scoring(0.4, window=20), tolerance=2e-5 + abs(offset) * 3e-7)
 
 
-@pytest.mark.usefixtures("_either_way")
-def test_later_tokens_change_no_earlier_row():
+@pytest.mark.parametrize(("mild", "last_key", "tolerance"), [(False, 50, 0), (True, 2, 0), (None, 50, 2e-5)])
+def test_later_tokens_change_no_earlier_row(mild, last_key, tolerance, monkeypatch):
+    """Not by a bit, unless they switch the kernel from its unshifted path to the shifted one."""
+    if mild is not None:
+        monkeypatch.setattr("conv_attn.attention.tiled._seems_mild", lambda *_: mild)
     query, key, value = tensors(80)
     before = tiled_attention(query, key, value, Scoring(0.4))
-    key[:, :, -1], value[:, :, -1] = 2, 50
+    key[:, :, -1], value[:, :, -1] = last_key, 50
     after = tiled_attention(query, key, value, Scoring(0.4))
-    assert torch.equal(before[0][:, :, :-1], after[0][:, :, :-1])
-    assert torch.equal(torch.stack(before[1])[..., :-1], torch.stack(after[1])[..., :-1])
+    earlier = [(output[:, :, :-1], torch.stack(rows)[..., :-1]) for output, rows in (before, after)]
+    torch.testing.assert_close(*earlier, rtol=tolerance, atol=tolerance)
     assert not torch.equal(before[0], after[0])
 
 

@@ -38,6 +38,10 @@ class _Rest(NamedTuple):
     """e[i]."""
 
 
+_TOTAL_AND_DISTANCE = slice(_Rest._fields.index("total"), _Rest._fields.index("distance") + 1)
+"""They stand side by side, so that one product gives both."""
+
+
 def tiled_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring) -> tuple[Tensor, Rows]:
     dtype = torch.promote_types(query.dtype, torch.float32)
     # With a token's G heads side by side, a tile of rows is one matrix.
@@ -84,7 +88,8 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring,
     query, key, value = query.flatten(0, 1).flatten(1, 2), key.flatten(0, 1), value.flatten(0, 1)
     output = query.new_empty(*query.shape[:2], value.shape[-1])
     sums = query.new_zeros(len(query), len(_Rest._fields), tokens * group)
-    output[:, :group], sums[:, 1, :group] = 0, 1
+    output[:, :group] = 0
+    _Rest(*sums.unbind(1)).total[:, :group] = 1
     countdown = torch.arange(tokens - 1, -1, -1, dtype=query.dtype, device=query.device)
     # A key is hidden by putting a ceiling on its score.
     place, hidden = torch.arange(tile, device=query.device), -torch.inf if shifted else -2 * MILD_SCORE
@@ -109,13 +114,13 @@ def _attend_to_rest(query: Tensor, key: Tensor, value: Tensor, scoring: Scoring,
             by_token[..., -count:].clamp_(max=future[:count, :, :count])
             if past is not None:
                 by_token[..., :count].clamp_(max=past[:count, :, :count])
-            top, _, _, weighted, own = found.unbind(1)
+            into = _Rest(*found.unbind(1))
             if shifted:
-                scores.sub_(torch.amax(scores, -1, out=top)[..., None]).clamp_(min=LOWEST_SCORE)
+                scores.sub_(torch.amax(scores, -1, out=into.top)[..., None]).clamp_(min=LOWEST_SCORE)
             torch.exp2(scores, out=weights)
-            torch.sum(scores.mul_(weights), -1, out=weighted)
-            found[:, 1:3] = torch.bmm(ones_and_back.expand(len(queries), 2, width), weights.mT)
-            own.view(-1, count, group).copy_(weights.view_as(by_token).diagonal(start - first_key, 1, 3).mT)
+            torch.sum(scores.mul_(weights), -1, out=into.scores)
+            found[:, _TOTAL_AND_DISTANCE] = torch.bmm(ones_and_back.expand(len(queries), 2, width), weights.mT)
+            into.own.view(-1, count, group).copy_(weights.view_as(by_token).diagonal(start - first_key, 1, 3).mT)
             torch.bmm(weights, values, out=outputs)
 
     rest = _Rest(*sums.view(*outer, -1, tokens, group).unbind(2))
