@@ -35,7 +35,8 @@ def test_it_gives_the_commands_tables(cli, no_ray, decoder, tmp_path):
     for name in stored.keys() - {"documents", "embeddings"}:
         assert_same_table(results.tables[name], stored[name].to_pydict(), 1e-6)
     assert pa.table(results.tables["documents"]).column_names == stored["documents"].column_names
-    assert results.summary["sampling"] == read_json(tmp_path / "run" / "attention" / "summary.json")["sampling"]
+    sampling = read_json(tmp_path / "run" / "attention" / "summary.json")["sampling"]
+    assert results.summary["sampling"] == {name: one | {"reading": []} for name, one in sampling.items()}
 
 
 def test_each_document_has_its_metrics_by_layer():
