@@ -60,9 +60,14 @@ def is_remote(location: str) -> bool:
     return is_http(location) or s3.is_url(location)
 
 
-def open_stream(location: str) -> io.BufferedReader:
-    """A local file is simply opened."""
-    return io.BufferedReader(Download(location) if is_remote(location) else io.FileIO(location), BUFFER)
+def open_stream(location: str, start: int = 0) -> io.BufferedReader:
+    """From the byte `start`, which must lie inside the file. A local file is simply opened."""
+    if is_remote(location):
+        return io.BufferedReader(Download(location, start), BUFFER)
+    stream: io.BufferedReader = io.BufferedReader(io.FileIO(location), BUFFER)
+    if start:
+        stream.seek(start)
+    return stream
 
 
 def size_of(stream: io.BufferedReader) -> int:
@@ -74,8 +79,8 @@ def size_of(stream: io.BufferedReader) -> int:
 class Download(io.RawIOBase):
     """Ends only after as many bytes as the server announced."""
 
-    def __init__(self, url: str) -> None:
-        self.url, self._position = url, 0
+    def __init__(self, url: str, start: int = 0) -> None:
+        self.url, self._position = url, start
         self._body: _Body | None = None
         self._version: tuple[int, str | None] | None = None
         self._arrived = 0
@@ -93,6 +98,11 @@ class Download(io.RawIOBase):
     def size(self) -> int:
         """Known after the first read."""
         return self._version[0] if self._version else 0
+
+    @property
+    def stamp(self) -> str | None:
+        """The server's ETag, or else its date of the file. Known after the first read."""
+        return self._version[1] if self._version else None
 
     def readable(self) -> bool:
         return True
@@ -182,7 +192,7 @@ def _ask_http(url: str, start: int) -> _Body:
             return bytes(reply.raw.read(length, decode_content=False))
         return b""
 
-    return _Body(read, reply.close, *extent, reply.headers.get("ETag"))
+    return _Body(read, reply.close, *extent, reply.headers.get("ETag") or reply.headers.get("Last-Modified"))
 
 
 def _check_status(reply: requests.Response) -> None:
