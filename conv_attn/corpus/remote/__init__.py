@@ -11,6 +11,13 @@ def is_remote_source(source: str) -> bool:
 
 def open_remote(source: str, seed: int) -> Source:
     """May ask a server what the source holds, and reads no document yet."""
-    from conv_attn.errors import UserError
+    # These bring HTTP clients with them, which a command on local files should not wait for.
+    from conv_attn.corpus.remote import hub, hub_datasets, presets, urls
 
-    raise UserError(f"'{source}' cannot be read. Download it, and give its files.")
+    if source.startswith("preset:"):
+        return presets.open_preset(source, seed)
+    if source.startswith("hf://"):
+        return hub.open_hub_files(source)
+    if source.startswith("hf:"):
+        return hub_datasets.open_dataset(source)
+    return urls.open_url(source)
