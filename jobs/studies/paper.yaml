@@ -1,14 +1,15 @@
 # The paper's study at its own size, for a cluster with GPUs of 40 GB or more: see docs/cluster.md.
-# The paper's conversations are private, so every `data/` source stands for one of yours, local or on s3://.
+# The paper's conversations are private, so public corpora stand in for them: replace those with your own.
 # LLaMA-2 is gated: accept its licence, and give the nodes a token. `conv-attn plan` prices the scan.
 out: runs/paper   # under `ray job submit`, pass --out s3://BUCKET/paper
 
 train:
-  positive: data/conversation/
-  negative: data/web/
-  look_alike: data/scripted/   # plays, written dialogue, speeches, FAQs, forums
+  positive: [preset:ami, preset:icsi, preset:cabnc, preset:earnings, preset:rev16, preset:primock57]
+  negative: [preset:common-crawl, preset:c4]   # the first reads ten whole shards once, about 12 GB
+  look_alike: [preset:plays, preset:self_dialogue, preset:mts_dialog, preset:earnings_remarks, preset:sotu, preset:cdc_faq]
+  group_by: group              # no speaker or site is on both sides of a split
   base_model: google-bert/bert-base-uncased
-  samples: 97000               # of each class: the paper's 194,000
+  samples: 97000               # of each class at most: the paper's 194,000. These positives hold 1,046 conversations
   gpus: 1                      # a number makes a missing GPU an error, and not a slow run on CPUs
 
 # The paper read 176,678 pages, or about ten shards, and does not name its dump. An interval needs 30 shards or more.
@@ -27,11 +28,12 @@ attention:
   samples: 1000
   tokens: 512
   gpus: 1
+  group_by: group              # intervals over a preset's own groups: speakers, sites, repositories
   domains:
-    conversation: data/conversation/
-    web: data/web/
-    code: data/code/
-    math: data/math/
+    conversation: [preset:ami, preset:icsi, preset:cabnc, preset:earnings, preset:rev16, preset:primock57]
+    web: {sources: [preset:common-crawl], max_read: 10000}
+    code: {sources: [preset:github-code], max_read: 10000}
+    math: {sources: [preset:proof-pile-2], max_read: 10000}
 
 themes:
   domains: [conversation, web]
