@@ -79,7 +79,8 @@ def _picked(pieces: list[Piece], file: PinnedFile, reading: Reading) -> list[Pie
     if not file.pick:
         return pieces
     picked = [piece for piece in pieces if piece.name.removeprefix(f"{file.name}/") in file.pick]
-    reading.note(file.name, "upstream documents are not part of the preset", len(pieces) - len(picked))
+    # Counted for the run folder, but not logged: it is what the preset is meant to do.
+    reading.notes.update(["an upstream document is not part of the preset"] * (len(pieces) - len(picked)))
     if missing := len(file.pick) - len(picked):
         reading.skipped["missing_upstream"] += missing
     return picked
