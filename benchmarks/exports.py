@@ -194,6 +194,10 @@ EXPORTS: dict[str, Callable[[Turns], str | bytes]] = {
     "rev.txt": _lines("{who} ({time}):\n{said}\n\n"),
     "otter.txt": _lines("{who}  {time}\n{said}\n\n"),
     "zoom.txt": _lines("[{who}] {time}\n{said}\n\n"),
+    "word.txt": _lines("{time} {who}\n{said}\n"),
+    "stamp-below.txt": _lines("{who}\n{time}\n{said}\n\n"),
+    "stamp-after.txt": _lines("{who}: ({time})\n{said}\n\n"),
+    "zoom-chat.txt": _lines("2026-01-05 {time} From {who} to Everyone:\n\t{said}\n"),
     "bold.md": _lines("**{who}:** {said}\n\n"),
 }
 

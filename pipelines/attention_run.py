@@ -9,7 +9,7 @@ from conv_attn.attention.analysis import analyze
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.tables import documents_table
 from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.privacy import as_recorded
+from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
 from conv_attn.corpus.sampling import Sample
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.corpus.windows import Window, check_windows, sample_windows
@@ -89,6 +89,9 @@ class AttentionRun:
         measured = {name: self.measured(name) for name in self.samples}
         private = [name for name, domain in self.settings.domains.items() if domain.private]
         found = analyze(self.samples, measured, tokenizer, self.settings, private)
+        measured |= {
+            name: Measured(with_numbered_groups(measured[name].windows), measured[name].sums) for name in private
+        }
         results.write_tables(self.folder, found.tables, documents_table(measured))
         self.folder.write_json(results.EXAMPLES, found.examples)
         self.folder.write_json(results.SUMMARY, found.summary)

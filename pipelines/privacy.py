@@ -41,7 +41,7 @@ def _check_earlier(domains: dict[str, Domain], run: RunFolder) -> None:
         for stage, record in folder.stages().items():
             for name, earlier in record.get("settings", {}).get("domains", {}).items():
                 was = earlier.get("private", False)
-                if name in domains and domains[name].private != was and folder.has_units(stage):
+                if name in domains and domains[name].private != was and (record["finished"] or folder.has_units(stage)):
                     cure = f"Give --private {name} again" if was else "Delete that folder"
                     raise UserError(
                         f"The domain '{name}' is {'' if was else 'not '}private in the {stage} results of "

@@ -7,7 +7,7 @@ from functools import cached_property
 from typing import Any
 
 from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.privacy import as_recorded
+from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.models import Checkpoint, find_checkpoint
 from conv_attn.settings import ThemesSettings
@@ -64,7 +64,10 @@ class ThemesStage:
         check_encoder(self.checkpoint)
 
         self.samples = {name: sample_passages(name, corpus, settings) for name, corpus in corpora.items()}
-        self.passages = equalize(self.samples)
+        self.passages = {
+            name: with_numbered_groups(passages) if settings.domains[name].private else passages
+            for name, passages in equalize(self.samples).items()
+        }
         groups = {name: [passage.group for passage in passages] for name, passages in self.passages.items()}
         own = {name: domain.group_by for name, domain in settings.domains.items()}
         warnings = [f"For themes, {warning}" for warning in check_groups(groups, own, settings.group_by)]

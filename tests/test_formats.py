@@ -9,13 +9,14 @@ import textwrap
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-from hypothesis import given, settings
+from hypothesis import Phase, given, settings
 from hypothesis import strategies as st
 
 from benchmarks.exports import EXPORTS, delimited, exported, xlsx
 from conv_attn import UserError
 from conv_attn.corpus.documents import Document, Turn
 from conv_attn.corpus.formats.decoding import zstd
+from conv_attn.corpus.sampling import draw, reading_cautions
 from conv_attn.corpus.sources import Corpus
 from conv_attn.settings import Domain
 
@@ -184,7 +185,49 @@ def test_each_sheet_is_read_and_one_without_text_is_counted(tmp_path):
             "Our call\nDate: 5 May\n\nagent: Hi.\nuser: Yes.\n(laughs)\nagent: Ok.\nuser: Bye.",
             ["agent: Hi.\nuser: Yes.\nagent: Ok.\nuser: Bye."],
         ),
+        ("a.tsv", "start\tend\ttext\n0\t9\tOne\n9\t20\ttwo.\n", ["One two."]),
+        ("a.csv", "line,speaker,words\n1,A,Hello\n", ["A: Hello"]),
+        ("a.csv", "season,episode,who,text\n1,1,A,x\n1,1,B,y\n2,1,A,z\n", ["A: x\nB: y", "A: z"]),
+        ("a.csv", "call,speaker,time,text\n1,A,12.59,x\n1,B,1.00,y\n", ["A: x\nB: y"]),
+        (
+            "a.csv",
+            f"chat_id,title,sender,text\n1,T,A,{'x' * 900}\n1,T,B,{'y' * 900}\n",
+            [f"A: {'x' * 900}\nB: {'y' * 900}"],
+        ),
+        ("a.csv", "user,text\nA,x\nB,y\nA,z\nB,w\n", ["x", "y", "z", "w"]),
+        ("a.json", '{"conversations": [{"from": "human", "value": "Hi <PERSON>"}]}', ["human: Hi <PERSON>"]),
+        ("a.json", '{"messages": [{"role": "A", "content": "Hi"}, {"role": "B", "tool_calls": []}]}', ["A: Hi"]),
+        ("a.md", "| Speaker | Text |\n|---|---|\n| A | Hi |\n| B | Yo |\n", ["A: Hi\nB: Yo"]),
+        (
+            "a.txt",
+            "0:0:0.0 --> 0:0:1.0\nbob\nHi.\n0:0:1.0 --> 0:0:2.0\n\nYo.\n0:0:2.0 --> 0:0:3.0\nA Jr.\nNo.",
+            ["bob: Hi.\nYo.\nA Jr.: No."],
+        ),
+        ("a.txt", f"One\nTwo\nThree\n\n1\n{CUE}\nAt\n10:30\n\n2\n{CUE}\nthen.", ["At 10:30 then."]),
+        ("a.sbv", "0:00:00.000,0:00:01.000\nOne\n\n0:00:01.000,0:00:02.000\ntwo", ["One two"]),
+        (
+            "a.srt",
+            "".join(f"{CUE}\n{line}\n\n" for line in ("So", "Look: a", "b", "Look: c", "d")),
+            ["So Look: a b Look: c d"],
+        ),
+        (
+            "a.srt",
+            f"{CUE}\nann lee: Hi\n\n{CUE}\nyou\n\n{CUE}\nSubject: Yo\n\n" * 2,
+            ["\n".join(["ann lee: Hi you\nSubject: Yo"] * 2)],
+        ),
+        (
+            "a.txt",
+            "cy: Hey.\nA: (10:30) ok?\nB: Yes.\n\ufeffA: So.\nB: No.\n\nTranscribed by https://a.test",
+            ["cy: Hey.\nA: (10:30) ok?\nB: Yes.\nA: So.\nB: No."],
+        ),
+        ("a.txt", "Ann: Hello.\nBo: Hi.\nCy: Hey.", ["Ann: Hello.\nBo: Hi.\nCy: Hey."]),
+        (
+            "a.txt",
+            "A  0:01\nWell.\nso he left the meeting\nA  0:09\nOk.\nBo left the meeting",
+            ["A: Well. so he left the meeting Ok."],
+        ),
     ],
+    ids=lambda value: value if isinstance(value, str) and value.startswith("a.") else "",
 )
 def test_the_habits_of_other_programs(tmp_path, name, content, expected):
     assert texts(saved(tmp_path, name, content)) == expected
@@ -193,6 +236,23 @@ def test_the_habits_of_other_programs(tmp_path, name, content, expected):
 def test_markup_keep_shows_a_formats_own_notation(tmp_path):
     [document] = corpus(saved(tmp_path, "a.cha", "@Begin\n*A:\tno::: [/] no \x151_2\x15\n@End\n")).documents()
     assert (document.text(), document.text(markup="keep")) == ("A: no no", "A: no::: [/] no")
+
+
+@pytest.mark.parametrize(
+    ("files", "doubt"),
+    [
+        ({"a.csv": "session,turn,speaker,text\n1,1,A,x\n1,2,B,y\n1,1,A,z\n"}, "number recurs"),
+        ({"a.csv": "speaker,text,end\nA,Hi,1\nB,Hi the"}, "fewer cells"),
+        ({"a.cha": "@Begin\n*A:\tHi"}, "cut off"),
+        ({"a.vtt": f"WEBVTT\n\n{CUE}\nHi\n\n{CUE}\nyou", "a.txt": "Hi\nyou"}, "named like captions"),
+        ({"a.txt": "00:01 so then we went there.\n" * 9}, "read as a document"),
+    ],
+)
+def test_a_doubtful_reading_becomes_a_caution(tmp_path, files, doubt):
+    for name, content in files.items():
+        saved(tmp_path, name, content)
+    [caution] = reading_cautions("calls", draw(corpus(tmp_path), 9, 0, "", lambda document: document))
+    assert doubt in caution
 
 
 def test_textgrids_are_merged_only_if_named_after_their_speakers(tmp_path):
@@ -216,6 +276,9 @@ NO_TRANSCRIPTS = {
     "mail.txt": "From: Ann\nTo: Bo\nSubject: Are you in?\n\nYes, I am.\n\n" * 3,
     "log.txt": "INFO: We started.\nERROR: We failed.\n" * 3,
     "settings.txt": "Host: example\nPort: 80\n" * 3,
+    "escapes.md": "# Escapes\n\n| Character | Code |\n|---|---|\n| tab | 9 |\n\nThat is all.\n",
+    "changes.txt": "1.2\nAdded: a new flag.\nFixed: a crash.\n" * 3,
+    "news.txt": "Speed:\n\t* It is faster.\nInterface:\n\t* We broke it.\n" * 3,
     "agenda.txt": "Coffee 9:00\nTalks 10:00\nCoffee 11:00\nTalks 12:00\n",
 }
 
@@ -228,7 +291,7 @@ def test_other_text_is_never_taken_for_a_transcript(tmp_path, name):
 
 def test_read_as_settles_a_doubt(tmp_path, cli):
     doubtful = saved(tmp_path, "a.txt", "Host: example\nPort: 80\n" * 3)
-    assert "--read-as transcript" in cli("preview", doubtful).err
+    assert "see --read-as" in cli("preview", doubtful).err
     assert cli("preview", doubtful, "--read-as", "transcript", "--speakers", "drop").out.count("\nexample\n80") == 3
     assert not next(corpus(saved(tmp_path, "b.txt", TEXT), read_as="document").documents()).is_transcript
     cli("preview", saved(tmp_path, "c.txt", NARRATION), "--read-as", "transcript").refused("c.txt, line 1", "speaker")
@@ -241,8 +304,11 @@ def test_read_as_settles_a_doubt(tmp_path, cli):
     ("name", "content", "message"),
     [
         ("a.vtt", f"WEBVTT\n\n{CUE}\nHi\n\n00:00:03.000 -> 00:00:04.000\nYo\n", "line 6: this cue's times are damaged"),
-        ("a.srt", f"1\n{CUE}\nHi\n\n2\n00:00:03,000 --> 00:", "line 6: this cue's times|line 6: cue 2 has no times"),
-        ("a.srt", f"1\n{CUE}\nHi\n\n2\nYo\n", "line 6: cue 2 has no times"),
+        ("a.srt", f"1\n{CUE}\nHi\n\n2\n00:00:03,000 --> 00:", "line 6: the cue above has no times"),
+        ("a.srt", f"1\n{CUE}\nHi\n\n2\nYo\n", "line 6: the cue above has no times"),
+        ("a.vtt", f"WEBVTT\n\nab/1-0\n{CUE}\nHi\n\nab/2-0", "line 8: the cue above has no times"),
+        ("a.csv", "speaker,sentence,said it\nA,1,Hi\n", "line 2: there is neither 'text'"),
+        ("a.csv", "speaker,title,text\nA,One,Hi\nB,Two,Yo\n", "line 2: .* look like documents"),
         ("a.vtt", "Hello\n", "line 1: there is no cue"),
         ("a.vtt", f"WEBVTT\n\n{CUE}\n\0\0", "line 4: .* NUL"),
         ("a.cha", "@Begin\n*A:\tHi\n*B Yo\n", "line 3: a line of CHAT"),
@@ -290,7 +356,7 @@ NAMES = st.from_regex(r"[A-ZÉ][a-zß]{1,6}x( [A-Z][a-z]{1,5}x| [0-9])?", fullma
 WORDS = st.from_regex(r"[A-Za-zéñ語]{1,7}('s|[,.?;])?|[0-9]{1,3}%?|\"[a-z]{1,4}\"|R&D", fullmatch=True)
 
 
-@settings(max_examples=20, derandomize=True, deadline=None, database=None)
+@settings(max_examples=20, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(
     st.lists(NAMES, min_size=2, max_size=3, unique=True),
     st.lists(
@@ -306,7 +372,7 @@ def test_every_parser_returns_what_was_written(tmp_path_factory, names, said):
     assert read == dict.fromkeys(EXPORTS, "\n".join(f"{who}: {text}" for who, text in turns))
 
 
-@settings(max_examples=300, derandomize=True, deadline=None, database=None)
+@settings(max_examples=300, derandomize=True, deadline=None, phases=[Phase.generate])
 @given(st.sampled_from(TEXTUAL), st.integers(0, 10**6), st.integers(0, 40), st.binary(max_size=3))
 def test_a_mangled_file_is_read_or_refused(tmp_path_factory, name, place, length, junk):
     content = exported(name, TALK)

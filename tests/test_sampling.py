@@ -37,6 +37,9 @@ def test_sources_give_evenly_as_far_as_they_can(tmp_path):
 def test_a_document_in_two_sources_is_drawn_once(tmp_path):
     drawn = sample(write(tmp_path / "a" / "x.jsonl", 6), write(tmp_path / "b" / "x.jsonl", 9), size=20)
     assert (sorted(drawn.items), drawn.skipped) == ([f"x {number}" for number in range(9)], {"duplicate": 6})
+    overlapping = [write_jsonl(tmp_path / f"{n}.jsonl", [{"text": f"t{i + n}"} for i in range(20)]) for n in (0, 10)]
+    for seed in range(20):
+        assert sample(*overlapping, size=8, seed=seed).items == sample(*overlapping[::-1], size=8, seed=seed).items
     assert len(set(sample(tmp_path / "a", tmp_path / "b", size=7).items)) == 7
 
 
@@ -56,6 +59,10 @@ def test_a_limit_goes_on_to_more_files_where_they_are_short(tmp_path):
         (tmp_path / f"{number}.txt").write_text(f"text {number}")
     drawn = sample(tmp_path, size=99, max_read=45)
     assert (len(drawn.items), drawn.reading[0]["complete"]) == (45, False)
+    (tmp_path / "long.csv").write_text("Title\nid,text\n" + "".join(f"{n},row {n}\n" for n in range(900)))
+    for seed in range(3):
+        drawn = sample(tmp_path, size=999, max_read=500, seed=seed)
+        assert (len(drawn.items), drawn.reading[0]["files_read"], drawn.reading[0]["notes"].total()) == (500, 61, 1)
 
 
 @pytest.mark.parametrize("kind", ["usable", "too_short", "duplicate"])

@@ -13,11 +13,12 @@ def _words(names: str) -> tuple[str, ...]:
 
 
 TEXT = _words("utterance utterancetext content body message sentence speech transcript transcription dialogue dialog")
-TEXT_AT_LAST = _words("conversation messagetext playerline caption said document code value line")
+TEXT_AT_LAST = _words("messagetext playerline quote caption said words line conversation")
 """These also name other things, such as a line's number."""
 WHOLE_TRANSCRIPT = _words("transcript transcription dialogue dialog conversation")
 SPEAKER = _words(
-    "speaker speakername speakerlabel speakerid spk talker who participant participantname participantrole character"
+    "speaker speakername speakerlabel speakerid spk talker who participant participantname participantrole character "
+    "participantid"
 )
 MAYBE_SPEAKER = _words("name role from sender author user username person player actor channel")
 """Documents have these too."""
@@ -25,12 +26,15 @@ CONVERSATION = _words(
     "conversationid conversation convid dialogueid dialogid callid meetingid interviewid transcriptid recordingid "
     "sessionid episodeid chatid threadid call meeting interview recording session episode fileid filename file root"
 )
-START = _words("start starttime begintime begin startms startsec timestamp time turnindex turnnumber turn")
+START = _words("start starttime begintime begin startms startsec timestamp turnindex turnnumber turnid turn")
+END = _words("end endtime stop duration")
 TURNS = _words(
     "turns messages meetingtranscripts utterances segments chunks transcript transcription dialogue dialog "
     "conversation conversations"
 )
 OF_DOCUMENTS = _words("url title")
+SEASON = _words("season series")
+"""Episodes are numbered anew in each."""
 
 
 class Columns(NamedTuple):
@@ -59,6 +63,8 @@ def find_columns(names: tuple[str, ...], given: ReadSettings) -> Columns:
         if len(found := [name for name in names if plain(name) in TEXT]) > 1:
             raise ValueError(f"the text could be in '{found[0]}' or in '{found[1]}'. Name one with --text-column.")
         text = find(names, *TEXT, *TEXT_AT_LAST)
+        # Beside a speaker, it says which conversation a row is of.
+        text = None if plain(text) == "conversation" and find(names, *SPEAKER) else text
     others = [name for name in names if name != text]
     return Columns(
         text,
@@ -81,8 +87,8 @@ def find(names: Sequence[str], *spellings: str) -> str | None:
 def wanted_columns(names: Sequence[str], domain: Domain) -> list[str]:
     """Those that reading may use. The others, such as audio, need not be fetched."""
     given = (domain.text_column, domain.speaker_column, domain.conversation_column, domain.group_by)
-    known = {*TEXT, *TEXT_AT_LAST, *SPEAKER, *MAYBE_SPEAKER, *CONVERSATION, *START, *TURNS, *OF_DOCUMENTS}
-    known |= {"id", "source", *map(plain, filter(None, given))}
+    known = {*TEXT, *TEXT_AT_LAST, *SPEAKER, *MAYBE_SPEAKER, *CONVERSATION, *START, *END, *SEASON, *TURNS}
+    known |= {"id", "source", *OF_DOCUMENTS, *map(plain, filter(None, given))}
     wanted = [name for name in names if plain(name) in known]
     # Without any text, the message should list all that there is.
     has_text = {*TEXT, *TEXT_AT_LAST, *TURNS, plain(domain.text_column)} & set(map(plain, wanted))

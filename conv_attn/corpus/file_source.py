@@ -11,12 +11,13 @@ from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import is_document_file, read_file
 from conv_attn.corpus.formats.files import NoDocumentsError, textgrid_stretches
 from conv_attn.corpus.formats.timed import by_time
-from conv_attn.corpus.reading import Part, Reading, Source
+from conv_attn.corpus.reading import Doubt, Part, Reading, Source
 from conv_attn.errors import UserError
 from conv_attn.files import SourceFile, absolute, file_size, list_files, open_file, short_names
 from conv_attn.hashing import digest, files_digest
 
 _TRACK = re.compile(r"(.*[^/])[_. -]([^_. /-]+)\.textgrid", re.IGNORECASE)
+TWIN = Doubt("a text file is named like captions beside it, and counts apart from them unless both have the same turns")
 
 
 class Listing:
@@ -36,15 +37,25 @@ def file_sources(listings: Sequence[Listing], *, by_folder: bool, whole: bool) -
     short = short_names(set(folders.values()))
     # Files that all lie in one folder are not sorted into groups.
     groups = {path: short[folder] for path, folder in folders.items()} if len(short) > 1 else {}
+    twins = _twins([file for one in listings for file in one.files])
     return {
         one.source: Source(
             names[one.source],
-            [Part(files[0].name, partial(_read, files, groups.get(files[0].path))) for files in _together(one.files)],
+            [
+                Part(files[0].name, partial(_read, files, groups.get(files[0].path), twins))
+                for files in _together(one.files)
+            ],
             cache(partial(_identity, one.files, whole=whole)),
             passed_over=one.passed_over,
         )
         for one in listings
     }
+
+
+def _twins(files: Sequence[SourceFile]) -> set[SourceFile]:
+    """Whisper writes a recording's plain text beside its captions. The words are the same, and the documents not."""
+    captions = {file.path.with_suffix("") for file in files if file.path.suffix.lower() in (".srt", ".vtt")}
+    return {file for file in files if file.path.suffix.lower() == ".txt" and file.path.with_suffix("") in captions}
 
 
 def _together(files: Sequence[SourceFile]) -> list[list[SourceFile]]:
@@ -56,7 +67,10 @@ def _together(files: Sequence[SourceFile]) -> list[list[SourceFile]]:
     return list(sets.values())
 
 
-def _read(files: Sequence[SourceFile], group: str | None, reading: Reading) -> Iterator[Document]:
+def _read(
+    files: Sequence[SourceFile], group: str | None, twins: set[SourceFile], reading: Reading
+) -> Iterator[Document]:
+    reading.note(files[0].location, TWIN, files[0] in twins)
     merged = _merged(files, reading) if len(files) > 1 else None
     for document in [merged] if merged else (one for file in files for one in _read_one(file, reading)):
         yield replace(document, group=group) if group else document
@@ -83,7 +97,7 @@ def _read_one(file: SourceFile, reading: Reading) -> Iterator[Document]:
     except NoDocumentsError as error:
         if file.location == file.root:
             raise
-        reading.note(file.location, f"a file that {error.kind} was passed over")
+        reading.note(file.location, Doubt(f"a file that {error.kind} was passed over"))
 
 
 def _identity(files: Sequence[SourceFile], *, whole: bool) -> str:

@@ -10,8 +10,11 @@ _EVENT = (
     r"simultaneous|sing|sneez|sniff|throat|unclear|unintelligible|whisper|whistl|yawn)(?:e|e?s|ed|[mp]?ing|ter)?"
 )
 _NOTE = rf"(?:[\s.]*|0\.\d|(?:[\w:']+[ +]){{0,2}}{_EVENT}(?:[ +][\w:']+){{0,2}}|speaking \w+)"
+# Other tags in capitals, such as <PERSON>, are redactions.
+_TAG = rf"(?-i:\{{[a-z_]+\}}|</?[a-z_]+ ?/?>)|<[a-z_]+ ?/>|[<{{]/?(?:unsure|unin|unk|{_EVENT})[>}}]"
 _MARK = re.compile(
-    rf"@(?: @)+|\{{[a-z_]+\}}|</?[a-z_]+ ?/?>|(?<![\w(])(?:\(\({_NOTE}\)\)|\({_NOTE}\)|\[{_NOTE}\])", re.IGNORECASE
+    rf"@(?: @)+|{_TAG}|\[\d\d?:\d\d:\d\d(?:[.,]\d+)?\]|(?<![\w(])(?:\(\({_NOTE}\)\)|\({_NOTE}\)|\[{_NOTE}\])",
+    re.IGNORECASE,
 )
 _ORPHANED = re.compile(r"^[\s,.?!;:]+(?=\s)|(?<=[,.?!])\s+[,.](?=\s|$)")
 _SPELLED = re.compile(r"\b(?:[A-Z]_)+(?=s?\b)")

@@ -2,9 +2,10 @@
 
 import logging
 import warnings
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
+from typing import Any, TypeVar
 
 from conv_attn.corpus.documents import Document
 from conv_attn.errors import LostWorkError, UserError
@@ -12,6 +13,8 @@ from conv_attn.hashing import digest
 from conv_attn.settings import Domain
 
 WITHHELD = "(private)"
+
+Grouped = TypeVar("Grouped", bound=Any)
 
 
 @contextmanager
@@ -38,15 +41,23 @@ def discreetly(domain: Domain, number: int | None = None) -> Iterator[None]:
 def disguised(document: Document, number: int, corpus: str, secret: str) -> Document:
     """`number` is its place in its source, `corpus` that source's name, and `secret` is stored nowhere.
 
-    A plain hash of a name could be matched against a list of names.
+    A plain hash of a name could be matched against a list of names. The group stays, since controls are paired by it:
+    it is stored only through `with_numbered_groups`.
     """
     source = source_alias(document.listed)
     return replace(
         document,
         id=f"{source}/{number}",
         source=source if document.source == corpus else f"corpus-{digest(secret, 'corpus', document.source)[:8]}",
-        group=document.group and f"group-{digest(secret, 'group', document.group)[:16]}",
     )
+
+
+def with_numbered_groups(items: Sequence[Grouped]) -> list[Grouped]:
+    """Windows or passages, with their groups named in order of appearance."""
+    numbers: dict[str, int] = {}
+    return [
+        replace(one, group=one.group and f"group-{numbers.setdefault(one.group, len(numbers) + 1)}") for one in items
+    ]
 
 
 def source_alias(listed: int) -> str:

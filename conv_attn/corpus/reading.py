@@ -14,6 +14,16 @@ STREAMED_DOCUMENTS = 50_000
 """The default `max_read` of a source that is too large to download."""
 LOGGED_NOTES = 3
 
+Note = Callable[[str, int], None]
+"""How a parser says what it left out or assumed, and how often."""
+
+
+class Doubt(str):
+    """A note that may mean a wrong reading. It is logged as a warning, and stands among the results' cautions."""
+
+
+CUT_OFF = Doubt("a file ends as if it were cut off")
+
 
 @dataclass
 class Reading:
@@ -35,7 +45,8 @@ class Reading:
             self.notes[what] += times
             self._noted[what] += 1
             if self._noted[what] <= LOGGED_NOTES and not self.quiet:
-                log.info("%s: %s%s.", where, what, f" ({times:,} times)" * (times > 1))
+                level = logging.WARNING if isinstance(what, Doubt) else logging.INFO
+                log.log(level, "%s: %s%s.", where, what, f" ({times:,} times)" * (times > 1))
 
 
 @dataclass(frozen=True)

@@ -1,6 +1,7 @@
 """A record of JSON, a table or a notebook, as a document. A malformed one raises ValueError."""
 
 import re
+from functools import cache
 from typing import Any
 
 from conv_attn.corpus.columns import Columns, find, find_columns, lacks_text, plain
@@ -39,13 +40,15 @@ def turns_column(record: dict[str, Any], columns: Columns, given: ReadSettings) 
         return columns.text if isinstance(record[columns.text], list) and columns.text in columns.turns else None
     for name in columns.turns:
         items = record[name]
-        if items and (name == "turns" or (isinstance(items, list) and _is_turn(items[0]))):
+        if items and (name == "turns" or (isinstance(items, list) and _is_turn(items[0], given))):
             return name
     return None
 
 
 def group_of(record: dict[str, Any], column: str | None) -> str | None:
-    group = record[column] if column in record else record.get(find(list(record), column) or "") if column else None
+    if not column:
+        return None
+    group = record[column] if column in record else record.get(find(list(record), column) or column)
     if isinstance(group, list | dict):
         raise ValueError(f"'{column}' must name one group, and not be a {type(group).__name__}.")
     return string(group) or None
@@ -72,27 +75,39 @@ def text_of(value: object, column: str | None) -> str:
 def _content(record: dict[str, Any], columns: Columns, given: ReadSettings) -> str | tuple[Turn, ...]:
     if name := turns_column(record, columns, given):
         return _turns(record[name], name, given)
-    if columns.text:
-        return text_of(
-            record[columns.text] or None if columns.text in columns.turns else record[columns.text], columns.text
-        )
+    if columns.text and record[columns.text] != []:
+        return text_of(record[columns.text], columns.text)
     if not columns.turns or any(record[name] for name in columns.turns):
         raise NoTextError(lacks_text(given, list(record)))
     return ""
 
 
-def _is_turn(item: object) -> bool:
-    return isinstance(item, dict) and bool(find_columns(tuple(item), _USUAL).text)
+def _is_turn(item: object, given: ReadSettings) -> bool:
+    return isinstance(item, dict) and bool(_turn_columns(item, given).text)
+
+
+def _turn_columns(item: dict[str, Any], given: ReadSettings) -> Columns:
+    """The text is in the column that the user gave, in a usual one, or in ShareGPT's `value`."""
+    for name in (given.text_column, _USUAL.text_column, "value"):
+        if (columns := find_columns(tuple(item), _with_text(name, given.speaker_column))).text:
+            break
+    return columns
+
+
+@cache
+def _with_text(name: str, speaker: str | None) -> ReadSettings:
+    return ReadSettings(text_column=name, speaker_column=speaker)
 
 
 def _turns(items: Any, name: str, given: ReadSettings) -> tuple[Turn, ...]:
     if not isinstance(items, list) or not all(isinstance(item, dict) for item in items):
         raise ValueError(f'\'{name}\' must be a list of objects such as {{"speaker": "A", "text": "..."}}.')
     segments = plain(name) in CUT_BY_A_MACHINE
-    inside = ReadSettings(speaker_column=given.speaker_column)
     turns = []
     for number, item in enumerate(items, 1):
-        columns = find_columns(tuple(item), inside)
+        if "tool_calls" in item and not item.get("content"):
+            item = item | {"content": [{"type": "tool_calls"}]}
+        columns = _turn_columns(item, given)
         said = _parts(item.get(columns.text))
         if not (columns.text and isinstance(said, str | None) and (columns.speaker or segments)):
             raise ValueError(

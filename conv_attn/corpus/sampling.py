@@ -8,6 +8,7 @@ from functools import partial
 from typing import Any, Generic, Protocol, TypeVar
 
 from conv_attn.corpus.documents import Document
+from conv_attn.corpus.reading import Doubt
 from conv_attn.hashing import rank
 
 Item = TypeVar("Item")
@@ -123,7 +124,7 @@ def _take_turns(shortlists: Iterable[_Shortlist[Item]], size: int) -> tuple[dict
     waiting = list(queues)
     while len(taken) < size and (waiting := [one for one in waiting if queues[one]]):
         # Within a round too the hash decides, so the order in which sources are listed does not.
-        for one in sorted(waiting, key=lambda one: queues[one][0]):
+        for one in sorted(waiting, key=queues.__getitem__):
             while queues[one] and len(taken) < size:
                 place = reach[one] = queues[one].popleft()
                 if place not in taken:
@@ -142,8 +143,8 @@ def reading_cautions(name: str, sample: Sample[Any]) -> Iterator[str]:
                 f"{name} is drawn from part of {one['source']}: {one['documents']:,} documents, from the start of "
                 f"{one['files_read']:,} of its {one['files']:,} files. max_read sets how many."
             )
-        if passed := [f"{what} ({times:,})" for what, times in one["notes"].items() if what.endswith("passed over")]:
-            yield f"{name}, in {one['source']}: {'; '.join(passed)}."
+        if doubts := [f"{what} ({times:,})" for what, times in one["notes"].items() if isinstance(what, Doubt)]:
+            yield f"{name}, in {one['source']}: {'; '.join(doubts)}."
 
 
 def describe_counts(counts: dict[str, int]) -> str:

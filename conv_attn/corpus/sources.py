@@ -1,24 +1,21 @@
 """The documents of a domain's sources, with an account of what was read and skipped."""
 
-import math
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import asdict, fields, replace
 from functools import cached_property
-from itertools import count, islice
+from itertools import count
 from typing import Any
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.file_source import Listing, file_sources
 from conv_attn.corpus.formats.faults import MOST_CHARACTERS
+from conv_attn.corpus.portions import read_source
 from conv_attn.corpus.privacy import discreetly, disguised, source_alias
-from conv_attn.corpus.reading import Reading, Source
+from conv_attn.corpus.reading import Reading
 from conv_attn.corpus.remote import is_remote_source, open_remote
-from conv_attn.hashing import digest, rank
+from conv_attn.hashing import digest
 from conv_attn.settings import Domain, ReadSettings
-
-SPREAD = 32
-"""Over how many of its files a limit on a source's documents is divided."""
 
 
 class Corpus:
@@ -49,7 +46,7 @@ class Corpus:
             reading = Reading(source.name, self.domain, self.skipped)
             account = {"source": source_alias(listed) if self.domain.private else source.name}
             self.account.append(account | {"files": len(source.parts), "passed_over": source.passed_over})
-            stream = self._usable(self._read(source, reading, self.account[-1]))
+            stream = self._usable(read_source(source, reading, self.seed, self.account[-1]))
             for number in count(1):
                 with discreetly(self.domain, listed + 1):
                     document = next(stream, None)
@@ -75,28 +72,6 @@ class Corpus:
         with discreetly(self.domain):
             each = sorted(source.identity() for source in self.sources)
         return digest(*each) if len(each) != 1 else each[0]
-
-    def _read(self, source: Source, reading: Reading, account: dict[str, Any]) -> Iterator[Document]:
-        """All documents, or under a limit the first few of each of some files."""
-        limit, parts = self.domain.max_read or source.max_read, source.parts
-        if limit:
-            parts = sorted(parts, key=lambda part: rank(self.seed, "files", part.name))
-        account |= {"files_read": 0, "documents": 0, "complete": True, "notes": reading.notes}
-        spread = min(SPREAD, len(parts))
-        for index, part in enumerate(parts):
-            share = None
-            if limit:
-                left = limit - account["documents"]
-                share = math.ceil(left / (spread - index)) if index < spread else min(left, math.ceil(limit / spread))
-                if not left:
-                    account["complete"] = False
-                    return
-            account["files_read"] += 1
-            documents = part.read(reading)
-            for document in islice(documents, share):
-                account["documents"] += 1
-                yield document
-            account["complete"] = account["complete"] and next(documents, None) is None
 
     def _usable(self, documents: Iterable[Document]) -> Iterator[Document]:
         for document in documents:

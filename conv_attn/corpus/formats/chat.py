@@ -1,12 +1,13 @@
 """TalkBank's CHAT, with or without the marks of conversation analysis."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 
 from conv_attn.corpus.documents import Turn
 from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.markup import strip_markup
+from conv_attn.corpus.reading import CUT_OFF, Note
 
 _MAIN_TIER = re.compile(r"\*([^:\t]{1,60}):(.*)")
 _BULLET = re.compile(r"\x15[^\x15]*\x15|\u2022\d*_\d*\u2022|(?<![\w.])\d+_\d+\b")
@@ -33,7 +34,7 @@ _NOTATION = [
 ]
 
 
-def read_chat(lines: Sequence[str], note: Callable[[str, int], None]) -> tuple[list[Turn], list[Turn]]:
+def read_chat(lines: Sequence[str], note: Note) -> tuple[list[Turn], list[Turn]]:
     """The main tiers as plain words, and as written. Headers and dependent tiers are not speech."""
     tiers: list[tuple[str, list[str]]] = []
     speech = ended = False
@@ -49,7 +50,7 @@ def read_chat(lines: Sequence[str], note: Callable[[str, int], None]) -> tuple[l
             raise FormatError(number, "a line of CHAT must begin with @, %, a tab, or *NAME: and this one does not.")
         elif speech:
             tiers[-1][1].append(line)
-    note("has no @End, so it may be cut off", int(not ended))
+    note(CUT_OFF, int(not ended))
     written = [
         Turn(who, " ".join(_MISREAD.sub(_mend, _BULLET.sub(" ", " ".join(said))).split())) for who, said in tiers
     ]

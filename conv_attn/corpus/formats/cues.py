@@ -2,15 +2,19 @@
 
 import html
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
 from itertools import groupby
 
 from conv_attn.corpus.documents import Turn, join_turns
 from conv_attn.corpus.formats import labels
 from conv_attn.corpus.formats.faults import FormatError
+from conv_attn.corpus.formats.labelled import HEADING
+from conv_attn.corpus.reading import CUT_OFF, Note
 
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,:]\d+)?"
-TIMING = re.compile(rf"{_TIME} *--> *(?:\d+:){{1,2}}\d+(?:[.,:]\d+)?(?:\s.*)?")
+TIMING = re.compile(rf"{_TIME} *--> *{_TIME}(?:\s.*)?|\d+:\d\d:\d\d\.\d{{3}},\d+:\d\d:\d\d\.\d{{3}}")
+_TEAMS_TIMING = re.compile(r"\d:\d:\d{1,2}\.")
 _BROKEN_TIMING = re.compile(r"[\d:.,]* *-->|\d+:\d\d(?::\d\d)?[.,]\d+(?:$|\W+\d|\W+$)|\d\d:[\d:]*$")
 _NO_SPEECH = re.compile(r"(?:WEBVTT|NOTE|STYLE|REGION)(?:\s|$)")
 _VOICE = re.compile(r"<v(?:\.[^\s<>]*)?(?:\s([^<>]*))?>")
@@ -18,11 +22,9 @@ _STYLING = re.compile(r"</?(?:[bciuv]|font|lang|ruby|rt|span)(?:[\s.][^<>]*)?>|<
 _WORD_TIME = re.compile(r"<\d[\d:.]*><c>")
 _NEW_SPEAKER = re.compile(r">> ?|- ")
 
-Note = Callable[[str, int], None]
-
 
 def read_cues(lines: Sequence[str], note: Note) -> list[Turn]:
-    cues = [cue for cue in _cues(lines, note) if cue]
+    cues = list(_cues([line.strip() for line in lines], note))
     if any(_VOICE.search(line) for cue in cues for line in cue):
         return join_turns((turn for cue in cues for turn in _voices(" ".join(cue))), unknown_too=True)
     rolling = any(_WORD_TIME.search(line) for cue in cues for line in cue)
@@ -30,46 +32,52 @@ def read_cues(lines: Sequence[str], note: Note) -> list[Turn]:
     if rolling:
         # YouTube's automatic captions show each line again, above the next one.
         cues = [[line] for line, _ in groupby(line for cue in cues for line in cue)]
-    names = [cue[0] for cue in cues if len(cue) > 1 and not cue[0].endswith(".") and labels.is_name(cue[0])]
-    if len(names) == len(cues) > len(set(names)):
-        return join_turns(Turn(cue[0], " ".join(cue[1:])) for cue in cues)
+    names = [cue[0] for cue in cues if len(cue) > 1 and labels.is_name(cue[0]) and ":" not in cue[0]]
+    named = len(names) >= labels.DENSE * len(cues) and 2 * len(set(names)) <= len(names)
+    if named or any(map(_TEAMS_TIMING.match, lines)):
+        return join_turns(Turn(cue[0], " ".join(cue[1:])) if cue[1:] else Turn("", cue[0]) for cue in cues)
     return _by_labels(cues)
 
 
 def _cues(lines: Sequence[str], note: Note) -> Iterator[list[str]]:
     """Each cue's lines of text."""
-    numbered = enumerate((line.strip() for line in lines), 1)
-    blocks = [list(block) for filled, block in groupby(numbered, lambda line: bool(line[1])) if filled]
-    webvtt = bool(blocks) and blocks[0][0][1].startswith("WEBVTT")
+    webvtt = next(filter(None, lines), "").startswith("WEBVTT")
+    numbers = list(_said(lines, webvtt))
+    timed = {number for number in numbers if TIMING.fullmatch(lines[number])}
+    if numbers and not timed:
+        raise FormatError(numbers[-1] + 1, "there is no cue, such as 00:00:01.000 --> 00:00:02.000, up to here.")
     cue: list[str] | None = None
-    # Unless the cues are numbered, a number before a cue's times is the end of what was said before.
-    counted = False
-    for index, block in enumerate(blocks):
-        texts = [text for _, text in block]
-        timed = [bool(TIMING.fullmatch(text)) for text in texts]
-        if webvtt and _NO_SPEECH.match(texts[0]) and not any(timed):
-            continue
-        # What follows the block's last line, for a file with a blank line after every line.
-        timed.append(len(block) == 1 and any(TIMING.fullmatch(one[0][1]) for one in blocks[index + 1 : index + 2]))
-        for place, (number, text) in enumerate(block):
-            if timed[place]:
-                yield cue or []
-                cue = []
-            elif timed[place + 1] and (place == 0 < len(block) - 1 or (text.isdecimal() and (cue is None or counted))):
-                counted = counted or text.isdecimal()
-            elif _BROKEN_TIMING.match(text) and not (place and timed[place - 1]):
-                raise FormatError(number, "this cue's times are damaged. Write them as 00:00:01.000 --> 00:00:02.000.")
-            elif cue is None:
-                note("a line above the first turn was left out as a heading", int(not (webvtt and index == 0)))
-            elif place == 0 and text.isdecimal() and cue:
-                raise FormatError(number + 1, f"cue {text} has no times here. The file is cut off or damaged.")
-            else:
-                cue.append(text)
-    if cue is None and len(blocks) > webvtt:
-        raise FormatError(blocks[-1][0][0], "there is no cue, such as 00:00:01.000 --> 00:00:02.000, up to here.")
-    if cue == []:
-        note("ends in a cue without text, so it may be cut off", 1)
+    # Unless the first cue has an id, a number before a cue's times is the end of what was said before.
+    have_ids = False
+    for number, following in zip(numbers, [*numbers[1:], None], strict=False):
+        line, opens = lines[number], not (number and lines[number - 1])
+        numbered = line.isdecimal() and (have_ids or cue is None)
+        if number in timed:
+            yield cue or []
+            cue = []
+        elif following in timed and (numbered or (webvtt and opens and following == number + 1)):
+            have_ids = True
+        elif _BROKEN_TIMING.match(line) and (opens or "-->" in line):
+            raise FormatError(number + 1, "this cue's times are damaged. Write them as 00:00:01.000 --> 00:00:02.000.")
+        elif cue is None:
+            note(HEADING, 1)
+        elif cue and opens and have_ids and (numbered or (webvtt and " " not in line and re.search(r"\d", line))):
+            raise FormatError(number + 2, "the cue above has no times here. The file is cut off or damaged.")
+        else:
+            cue.append(line)
+    note(CUT_OFF, int(cue == []))
     yield cue or []
+
+
+def _said(lines: Sequence[str], webvtt: bool) -> Iterator[int]:
+    """The numbers, from 0, of the lines that are neither blank nor WebVTT's header, notes and styles."""
+    for filled, numbers in groupby(range(len(lines)), lambda number: bool(lines[number])):
+        block = list(numbers) if filled else []
+        if block and webvtt and _NO_SPEECH.match(lines[block[0]]):
+            # The blank line after the header may be missing.
+            first = next((place for place, number in enumerate(block) if TIMING.fullmatch(lines[number])), len(block))
+            block = block[first:]
+        yield from block
 
 
 def _voices(cue: str) -> Iterator[Turn]:
@@ -84,15 +92,9 @@ def _plain(text: str) -> str:
 
 
 def _by_labels(cues: list[list[str]]) -> list[Turn]:
-    """A label holds until the next. Zoom labels every cue, with whatever name a guest typed."""
+    """A label holds until the next."""
     found = [[labels.colon_label(line) for line in cue] for cue in cues]
-    first = [cue[0] for cue in found if cue[0]]
-    if len(first) >= 0.8 * len(cues):
-        speakers = {label.speaker for label in first}
-    else:
-        # Where most cues have no label, a phrase before a colon may recur by chance.
-        sure = [label for cue in found for label in cue if label and (label.sure or " " not in label.speaker)]
-        speakers = labels.speakers_among(sure) if len(sure) > 1 or found[0][0] else set()
+    speakers = _speakers(found)
     turns: list[tuple[str, list[str]]] = [("", [])]
     for cue, of_cue in zip(cues, found, strict=True):
         for line, label in zip(cue, of_cue, strict=True):
@@ -103,3 +105,16 @@ def _by_labels(cues: list[list[str]]) -> list[Turn]:
             else:
                 turns[-1][1].append(line)
     return join_turns(Turn(speaker, " ".join(said)) for speaker, said in turns)
+
+
+def _speakers(cues: list[list[labels.Label | None]]) -> set[str]:
+    first = [cue[0] for cue in cues if cue[0]]
+    if len(first) >= labels.DENSE * len(cues):
+        # Zoom labels every cue, with whatever name a guest typed.
+        return {label.speaker for label in first}
+    every = [label for cue in cues for label in cue]
+    speakers = labels.speakers_among(every, len(every))
+    # Captions without speakers have the odd `Listen:`. Those with speakers begin with one, or have several that recur.
+    counts = Counter(label.speaker for label in every if label and label.speaker in speakers)
+    begins = bool(cues[0][0] and cues[0][0].speaker in speakers)
+    return speakers if begins or sum(count > 1 or name.isupper() for name, count in counts.items()) > 1 else set()

@@ -67,6 +67,8 @@ def text_lines(file: Any, note: Callable[[str], None]) -> Iterator[str]:
                     note("is not UTF-8, and was read as Windows-1252")
                 western = western or undecoded
                 line = line.encode(errors="surrogateescape").decode("cp1252") if undecoded else line
+                # Files that were joined each bring their mark.
+                line = line.removeprefix("\ufeff")
             yield line
     except UnicodeError as error:
         raise _not_text(number + 1, f"its {marked} is broken here or further on") from error

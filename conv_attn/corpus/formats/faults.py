@@ -11,6 +11,9 @@ class FormatError(Exception):
         super().__init__(cause)
         self.place = f"line {place}" if isinstance(place, int) else place
 
+    def message(self, location: str) -> str:
+        return f"{location}, {self.place}: {self}" if self.place else f"{location}: {self}"
+
 
 class ForeignError(FormatError):
     """The file is of a kind that holds no documents. In a folder, it is passed over and counted."""

@@ -15,12 +15,12 @@ from conv_attn.corpus.formats.chat import read_chat
 from conv_attn.corpus.formats.cues import read_cues
 from conv_attn.corpus.formats.faults import MOST_CHARACTERS, ForeignError, FormatError
 from conv_attn.corpus.formats.labelled import read_labelled
-from conv_attn.corpus.formats.recognition import BINARY, BY_ENDING, ending, recognise
+from conv_attn.corpus.formats.recognition import BINARY, BY_ENDING, HEAD_LINES, ending, recognise
 from conv_attn.corpus.formats.rev import read_nlp
 from conv_attn.corpus.formats.structured import Records, json_documents, parquet_records, record_documents
 from conv_attn.corpus.formats.textgrid import read_tiers
 from conv_attn.corpus.formats.timed import Stretch, by_time
-from conv_attn.corpus.reading import Reading
+from conv_attn.corpus.reading import Doubt, Reading
 from conv_attn.errors import UserError, first_line
 
 Opener = Callable[[], IO[bytes]]
@@ -46,17 +46,21 @@ class NoDocumentsError(UserError):
 
 def read_file(open: Opener, name: str, location: str, reading: Reading) -> Iterator[Document]:
     """`name` makes the ids and `location` the messages. Only Parquet, xlsx and docx need a seekable file."""
-    with _located(location) as yielded, open() as file:
-        for document in _documents(decoding.unpacked(file), name, location, reading):
-            yielded()
-            yield document
+    with _located(location), open() as file:
+        documents = _documents(decoding.unpacked(file), name, location, reading)
+        try:
+            yield from islice(documents, 1)
+        except ForeignError as error:
+            raise NoDocumentsError(error.message(location), error.kind) from error
+        # From here on, a fault is damage.
+        yield from documents
 
 
 def read_records(records: Records, name: str, location: str, reading: Reading) -> Iterator[Document]:
     try:
         yield from record_documents(records, name, location, reading, "row")
     except FormatError as error:
-        raise UserError(f"{location}, {error.place}: {error}") from error
+        raise UserError(error.message(location)) from error
 
 
 def read_textgrids(files: Sequence[tuple[Opener, str]], name: str, reading: Reading) -> Iterator[Document]:
@@ -72,17 +76,13 @@ def textgrid_stretches(open: Opener, location: str, reading: Reading) -> list[St
 
 
 @contextmanager
-def _located(location: str) -> Iterator[Callable[[], None]]:
-    """Gives a function to call when a document has been taken, after which no fault may pass for a foreign file."""
+def _located(location: str) -> Iterator[None]:
     import pyarrow as pa
 
-    taken: set[bool] = set()
     try:
-        yield partial(taken.add, True)
+        yield
     except FormatError as error:
-        message = f"{location}{f', {error.place}' if error.place else ''}: {error}"
-        foreign = isinstance(error, ForeignError) and not taken
-        raise (NoDocumentsError(message, getattr(error, "kind", "")) if foreign else UserError(message)) from error
+        raise UserError(error.message(location)) from error
     except (OSError, EOFError, zlib.error, decoding.ZstdError, pa.ArrowException) as error:
         raise UserError(f"Cannot read {location}: {first_line(error)}. Replace it, or leave it out.") from error
 
@@ -125,7 +125,7 @@ def _office(file: Any, name: str, location: str, reading: Reading) -> Iterator[D
             foreign.append(error)
             if not isinstance(error, ForeignError) or len(foreign) == len(sheets):
                 raise (foreign[0] if isinstance(error, ForeignError) else error) from None
-    reading.note(location, f"a sheet that {tables.NO_TEXT_COLUMN} was left out", len(foreign))
+    reading.note(location, Doubt(f"a sheet that {tables.NO_TEXT_COLUMN} was left out"), len(foreign))
 
 
 def _from_lines(stream: Iterator[str], name: str, location: str, reading: Reading) -> Iterator[Document]:
@@ -172,7 +172,7 @@ def _head(stream: Iterator[str]) -> list[str]:
     filled = 0
     for line in islice(stream, 1000):
         head.append(line)
-        if (filled := filled + bool(line.strip())) == 5:
+        if (filled := filled + bool(line.strip())) == HEAD_LINES:
             break
     return head
 

@@ -5,37 +5,43 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-_TIME = r"\d{1,3}:\d{2}(?::\d{2})?(?:[.,]\d{1,3})?(?: ?[AaPp][Mm])?"
-_SPAN = rf"{_TIME}(?: ?(?:-{{1,2}}>?|\u2013) ?{_TIME})?"
-_BRACKETED = rf"(?:\[{_SPAN}\]|\({_SPAN}\))"
-STAMP = re.compile(rf"(?:{_BRACKETED}|{_SPAN})")
-_BEFORE = rf"(?:{STAMP.pattern}[\s\-\u2013|]{{0,8}})?(?:>> ?|- )?"
-_COLON = re.compile(
-    rf"{_BEFORE}(?P<who>[^\s:][^:]{{0,59}}?)(?:\s{{0,8}}{STAMP.pattern})?\s?(?::(?!/|\d)|\uff1a)"
-    rf"\s*(?:{_BRACKETED})?(?P<said>.*)"
-)
-_ABOVE = re.compile(rf"(?P<who>[^\s:][^:]{{0,59}}?)(?P<gap>\s{{1,12}})(?:[-\u2013|] )?{STAMP.pattern}")
+_DATE = r"(?:\d{1,4}[-/.]\d{1,2}[-/.]\d{2,4},?[ T])?"
+_TIME = r"\d{1,3}:\d{2}(?::\d{2})?(?:[.,]\d{1,3})?(?:\s?[AaPp][Mm]\b)?"
+_SPAN = rf"{_DATE}{_TIME}(?: ?(?:-{{1,2}}>?|\u2013) ?{_TIME})?"
+STAMP = re.compile(rf"(?:\[{_SPAN}\]|\({_SPAN}\)|{_SPAN})")
+_STAMP_BEFORE = rf"{STAMP.pattern}[\s\-\u2013|]{{0,8}}"
+_BEFORE = rf"(?:{_STAMP_BEFORE})?(?:>> ?|- )?"
+_WHO = r"(?P<who>[^\s:][^:]{0,59}?)"
+_COLON = re.compile(rf"{_BEFORE}{_WHO}(?:\s{{0,8}}{STAMP.pattern})?\s?(?::(?![/\d])|\uff1a)(?P<said>.*)")
+_STAMP_LAST = re.compile(rf"{_WHO}(?P<gap>\s{{1,12}})(?:[-\u2013|] )?{STAMP.pattern}")
+_STAMP_FIRST = re.compile(rf"{_STAMP_BEFORE}(?<=\s){_WHO}")
 _BOLD = re.compile(rf"^({_BEFORE})(\*\*|__)([^*]{{1,80}}?)\2")
-_INLINE = re.compile(rf"\[\d{{1,2}}:\d{{2}}:\d{{2}}(?:[.,]\d{{1,3}})?\]|^{_BRACKETED}:?")
+_ZOOM_CHAT = re.compile(r"From (.+?)(?: [Tt]o .+)?")
 _PARTICLES = {"al", "bin", "da", "de", "del", "den", "der", "di", "du", "la", "le", "of", "the", "van", "von"}
 _NUMBERED = re.compile(r"(?:spk|speaker|ch)[ _]?\d+")
+_CODE = re.compile(r'[!?"=;{}<>]|,$|^[#*/]')
 
-FIELDS = frozenset(
-    "abstract address agenda args attendees author bcc caution cc chapter classifier comment copyright created date "  # noqa: SIM905
-    "debug default definition depends description duration e-mail email error example exercise fatal figure file from "
-    "homepage id info ingredients input interview key keywords language lemma length licence license link location "
-    "meeting name nb note notes output p.s. package parameters participants phone present problem proof ps re "
-    "recorded remark remember result returns section see solution source speakers status step subject summary table "
-    "theorem time tip title to todo topic transcript type update url usage value version warn warning".split()
+FIELDS = re.compile(
+    r"#* ?(?:abstract|added|address|agenda|arg|attendee|bcc|bug ?fix|caution|changed?|chapter|classifier|comment|"
+    r"copyright|created|date|debug|default|definition|depend|deprecated|description|duration|e-?mail|error|example|"
+    r"exercise|fatal|figure|file|fix|fixed|from|homepage|id|info|ingredient|input|interview|key|keyword|language|lemma|"
+    r"length|licen[cs]e|link|linux|location|macos|meeting|miscellaneous|name|(?:new )?feature|note|output|package|"
+    r"parameter|participant(?=s)|phone|present|problem|project|proof|recorded|remark|remember|removed|result|return|"
+    r"section|security|see|solution|source|speaker(?=s)|status|step|summary|table|theorem|time|tip|title|to|todo|"
+    r"topic|transcript|type|update|url|usage|value|version|warn|warning|window)(?:e?s)?[ .\d]*",
+    re.IGNORECASE,
 )
 """They stand before a colon in forms, logs and manuals, and are nobody's name."""
+FIELDS_OR_PEOPLE = {"author", "cc", "nb", "p.s.", "ps", "re", "subject"}
+DENSE = 0.8
+"""Where this share of the lines has a label, a label need not look like a name."""
 
 
 class Label(NamedTuple):
     speaker: str
     said: str
-    sure: bool
-    """Whether it is taken even if it occurs only once."""
+    named: bool
+    """Whether it looks like a name."""
 
 
 def colon_label(line: str) -> Label | None:
@@ -43,45 +49,49 @@ def colon_label(line: str) -> Label | None:
     if not (found := _COLON.fullmatch(_BOLD.sub(r"\1\3", line.strip(), count=1))):
         return None
     speaker = _unwrapped(found["who"])
+    if STAMP.match(line) and (chat := _ZOOM_CHAT.fullmatch(speaker)):
+        speaker = chat[1]
     return Label(speaker, found["said"].strip(), is_name(speaker))
 
 
 def label_above(line: str) -> Label | None:
-    """`Ann   0:03` on a line of its own, as Teams, Otter and Zoom write it."""
-    if not (found := _ABOVE.fullmatch(line.strip())) or found["who"].endswith(","):
+    """`Ann   0:03`, `[Ann] 10:00:03` or `00:00:03 Ann` on a line of its own, as Teams, Otter, Zoom and Word write."""
+    found = _STAMP_LAST.fullmatch(line.strip()) or _STAMP_FIRST.fullmatch(line.strip())
+    if not found or found["who"].endswith(",") or (found.re is _STAMP_FIRST and found["who"][-1] in ".?!"):
         return None
     speaker = _unwrapped(found["who"])
-    return Label(speaker, "", found["gap"] != " " or speaker != found["who"] or is_name(speaker))
+    set_apart = found.groupdict().get("gap", " ") != " " or speaker != found["who"]
+    return Label(speaker, "", set_apart or is_name(speaker))
 
 
-def speakers_among(labels: Iterable[Label | None]) -> set[str]:
-    """Those that look like names, and any short ones that recur, such as `agent` or `ann's phone`."""
-    found = [label for label in labels if label and not is_field(label.speaker)]
+def speakers_among(labels: Iterable[Label | None], lines: int, *, sure: bool = False) -> set[str]:
+    """Which labels of so many lines are speakers. With `sure`, the text is known to be a transcript."""
+    found = [label for label in labels if label]
     counts = Counter(label.speaker for label in found)
-    return {
-        name
-        for name, _, sure in found
-        if sure or (counts[name] > 1 and len(name.split()) <= 4 and not re.search(r'[!?"=;{}<>]|^\W|,$', name))
-    }
+    dense = len(found) >= DENSE * lines
+    speakers, doubtful = set(), set()
+    for name, _, named in found:
+        recurs, short = counts[name] > 1, len(name.split()) <= 4 and not _CODE.search(name)
+        if is_field(name):
+            doubtful |= {name} if recurs and (sure or name.lower() in FIELDS_OR_PEOPLE) else set()
+        elif named or (short and (recurs or dense)):
+            speakers.add(name)
+    # `Subject` is somebody only beside other speakers, and not in a mail's header.
+    return speakers | doubtful if speakers or sure else speakers
 
 
 def is_name(label: str) -> bool:
-    """Capitalised words, and perhaps a remark in brackets: `Dr. de Vries (she/her)`, `SPEAKER_01`, `Doe, Jane`."""
+    """Capitalised words, and perhaps remarks in brackets: `Dr. de Vries (she/her)`, `SPEAKER_01`, `Doe, Jane`."""
     if _NUMBERED.fullmatch(label):
         return True
-    words = re.sub(r" \([^()]*\)$", "", label).split()
+    words = re.sub(r" \([^()]*\)", "", label).split()
     if not (0 < len(words) <= 5 and words[0][0].isalpha()) or re.search(r'[!?"=;{}<>*()]|,$', " ".join(words)):
         return False
     return not words[-1][0].islower() and all(not word[0].islower() or word in _PARTICLES for word in words)
 
 
 def is_field(label: str) -> bool:
-    return label.lower().lstrip("# ").rstrip(" .0123456789") in FIELDS or label.lower() in FIELDS
-
-
-def without_stamps(said: str) -> str:
-    """A time that is part of the speech, as in `at 10:30`, stays."""
-    return " ".join(_INLINE.sub(" ", said.strip()).split())
+    return bool(FIELDS.fullmatch(label)) or label.lower() in FIELDS_OR_PEOPLE
 
 
 def _unwrapped(label: str) -> str:

@@ -20,16 +20,19 @@ def office_kind(file: Any) -> str | None:
 def word_lines(file: Any) -> list[str]:
     """A table's rows become lines of cells with tabs between them."""
     import docx
-    from docx.table import Table
+
+    def text(element: Any) -> str:
+        # Unlike python-docx's own `text`, this has the tracked insertions and the content controls too.
+        return "".join(run.text for run in element.xpath(".//w:r[not(ancestor::w:r)]"))
+
+    def row(element: Any) -> str:
+        return "\t".join(" ".join(" ".join(map(text, cell.xpath(".//w:p"))).split()) for cell in element.xpath("w:tc"))
 
     with _checked():
-        blocks = []
-        for block in docx.Document(file).iter_inner_content():
-            if isinstance(block, Table):
-                blocks += ["\t".join(" ".join(cell.text.split()) for cell in row.cells) for row in block.rows]
-            else:
-                # Unlike `text`, this has the tracked insertions and the content controls too.
-                blocks.append("".join(run.text for run in block._p.xpath(".//w:r[not(ancestor::w:r)]")))
+        outermost = ".//*[self::w:p or self::w:tr][not(ancestor::w:tr or ancestor::w:p)]"
+        blocks = [
+            (text if one.tag.endswith("}p") else row)(one) for one in docx.Document(file).element.xpath(outermost)
+        ]
     return [f"{line}\n" for block in blocks for line in block.split("\n")]
 
 

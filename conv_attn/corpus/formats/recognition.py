@@ -21,12 +21,13 @@ BY_ENDING: dict[str, Kind] = {
     **dict.fromkeys((".html", ".htm", ".xhtml"), "html"),
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
-    **dict.fromkeys((".vtt", ".srt"), "cues"),
+    **dict.fromkeys((".vtt", ".srt", ".sbv"), "cues"),
     ".json": "json",
     ".cha": "chat",
     ".textgrid": "textgrid",
     ".nlp": "nlp",
 }
+HEAD_LINES = 8
 BINARY = {".parquet", ".xlsx", ".docx"}
 _FIRST_LINES: dict[Kind, str] = {
     "cues": r"WEBVTT\b",
@@ -59,7 +60,10 @@ def recognise(name: str, head: Sequence[str]) -> Kind:
     for kind, pattern in _FIRST_LINES.items():
         if re.match(pattern, filled[0]):
             return kind
-    if any(map(TIMING.fullmatch, filled[:4])) and by_name != "table":
+    if (
+        any(map(TIMING.fullmatch, filled[: HEAD_LINES if by_name == "text" and ending(name) != ".md" else 3]))
+        and by_name != "table"
+    ):
         return "cues"
     if by_name != "jsonl" and _JSON_START.match("\n".join(filled[:3])):
         return "json"

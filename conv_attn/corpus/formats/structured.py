@@ -11,8 +11,9 @@ from conv_attn.corpus.columns import WHOLE_TRANSCRIPT, plain, wanted_columns
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats.faults import ForeignError, FormatError
 from conv_attn.corpus.formats.labelled import read_labelled
+from conv_attn.corpus.formats.shapes import shape_of
 from conv_attn.corpus.formats.transcribe import is_transcribe, read_transcribe
-from conv_attn.corpus.formats.utterances import are_utterances, conversations
+from conv_attn.corpus.formats.utterances import conversations
 from conv_attn.corpus.reading import Reading
 from conv_attn.corpus.records import NoTextError, columns_of, to_document, turns_column
 
@@ -35,8 +36,9 @@ def record_documents(records: Records, name: str, location: str, reading: Readin
         # Documents are large, and a reader who wants few should not wait for many.
         if columns_of(record, reading.domain).speaker:
             first += islice(records, HEAD_RECORDS)
-        if are_utterances([record for _, record in first], reading.domain):
-            yield from conversations(chain(first, records), name, reading, partial(reading.note, location), unit)
+        note = partial(reading.note, location)
+        if (shape := shape_of([record for _, record in first], reading.domain, note)) != "documents":
+            yield from conversations(chain(first, records), name, reading, note, unit, cues=shape == "captions")
             return
         for number, record in chain(first, records):
             yield _document(record, f"{name}:{number}", f"{location}, {unit} {number}", reading)

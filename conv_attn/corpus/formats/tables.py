@@ -1,28 +1,37 @@
 """CSV, TSV and spreadsheets as records: finds the header below any title, and the delimiter from the header."""
 
 import csv
+import re
 from collections import deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from itertools import chain, islice
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from itertools import chain, islice, pairwise
 from typing import Any
 
-from conv_attn.corpus.columns import SPEAKER, find_columns, lacks_text, plain
+from conv_attn.corpus.columns import SPEAKER, TEXT, find_columns, lacks_text, plain
 from conv_attn.corpus.formats.faults import MOST_CHARACTERS, ForeignError, FormatError
+from conv_attn.corpus.reading import Doubt, Note
 from conv_attn.settings import ReadSettings
 
 DELIMITERS = ",\t;|"
 HEAD_ROWS = 30
 NO_TEXT_COLUMN = "has no column that is called like a text"
+SHORT_ROW = Doubt("a row has fewer cells than the header")
+_RULE = re.compile(r"\s*(?::?-{3,}:?\s*)?")
+"""Under the header of a table in Markdown."""
 
 Row = tuple[int, list[str]]
-Note = Callable[[str, int], None]
 
 
 def has_transcript_header(head: Sequence[str]) -> bool:
     """For a file whose name does not say that it is a table, such as Excel's "Unicode text"."""
-    rows = (row for delimiter in DELIMITERS for row in _split([line for line in head if line.strip()][:5], delimiter))
-    usual = ReadSettings()
-    return any(_fit(cells, usual) == 3 and set(map(plain, cells)) & set(SPEAKER) for _, cells in rows)
+    for delimiter in DELIMITERS:
+        rows = [cells for _, cells in _split([line for line in head if line.strip()], delimiter)]
+        for cells, below in pairwise(rows):
+            names = set(map(plain, cells))
+            if names & set(SPEAKER) and names & {"text", *TEXT} and len(below) == len(cells):
+                return True
+    return False
 
 
 def delimited_records(lines: Iterable[str], given: ReadSettings, note: Note) -> Iterator[tuple[int, dict[str, str]]]:
@@ -57,20 +66,31 @@ def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
     return [(number, next(reader, [])) for number, reader in enumerate(readers, 1)]
 
 
-def _fit(cells: Sequence[str], given: ReadSettings) -> int:
-    """How much a row is like a header, from 0 to 3. A title may well be the one word `Transcript`."""
+class _Fit(IntEnum):
+    """How much a row is like a header. A title may well be the one word `Transcript`."""
+
+    NONE = 0
+    TEXT_ALONE = 1
+    TEXT = 2
+    TEXT_AND_MORE = 3
+
+
+def _fit(cells: Sequence[str], given: ReadSettings) -> _Fit:
     names = tuple(cell.strip() for cell in cells if cell.strip())
     try:
         columns = find_columns(tuple(name for name in names if len(name) <= 100), given)
     except ValueError:
-        return 3
-    return 0 if not columns.text else 3 if columns.speaker else 2 if len(names) > 1 else 1
+        # Two columns of text, which `_records` refuses.
+        return _Fit.TEXT_AND_MORE
+    if not columns.text:
+        return _Fit.NONE
+    return _Fit.TEXT_AND_MORE if columns.speaker else _Fit.TEXT if len(names) > 1 else _Fit.TEXT_ALONE
 
 
 def _header_index(rows: Sequence[Row], given: ReadSettings, unit: str) -> int:
     fits = [_fit(cells, given) for _, cells in rows]
     widths = [sum(bool(cell.strip()) for cell in cells) for _, cells in rows]
-    if not any(fits) or (max(fits) == 1 and sorted(widths)[len(widths) // 2] > 1):
+    if not any(fits) or (max(fits) == _Fit.TEXT_ALONE and sorted(widths)[len(widths) // 2] > 1):
         number, cells = rows[widths.index(max(widths))]
         raise ForeignError(f"{unit} {number}", lacks_text(given, cells), NO_TEXT_COLUMN)
     return fits.index(max(fits))
@@ -91,7 +111,7 @@ def _records(
     needed = max(map(header.index, used)) + 1
     width = max(place for place, name in enumerate(header, 1) if name)
     for number, cells in body:
-        if not any(map(str.strip, cells)):
+        if not any(map(str.strip, cells)) or all(map(_RULE.fullmatch, cells)):
             continue
         if len(cells) < needed or any(map(str.strip, cells[width:])):
             cure = "Complete or remove it" if len(cells) < needed else "Quote its text, or give every column a heading"
@@ -99,6 +119,7 @@ def _records(
         if [cell.strip() for cell in cells[:width]] == header[:width]:
             note("a repeat of the header was left out", 1)
         else:
+            note(SHORT_ROW, int(len(cells) < width))
             yield number, dict(zip(header, cells + [""] * (len(header) - len(cells)), strict=False))
 
 

@@ -1,10 +1,10 @@
 """Praat's TextGrid, long or short: a tier for each speaker."""
 
 import re
-from collections.abc import Callable
 
 from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.formats.timed import Stretch, phrases
+from conv_attn.corpus.reading import Note
 
 # Praat itself reads only the quoted texts and the numbers. The names between them, which the short form lacks, are not.
 _TOKEN = re.compile(r'"(?P<text>(?:[^"]++|"")*+)"|\[\d*\]|!.*|(?<![\w.])(?P<number>-?\d+(?:\.\d*)?(?:[eE][-+]?\d+)?)|"')
@@ -40,7 +40,7 @@ class _Tokens:
         return FormatError(self.source.count("\n", 0, position) + 1, f"{what}. Save the TextGrid again from Praat.")
 
 
-def read_tiers(text: str, note: Callable[[str, int], None]) -> list[Stretch]:
+def read_tiers(text: str, note: Note) -> list[Stretch]:
     tokens = _Tokens(text)
     if (tokens.text()[:10], tokens.text()) != ("ooTextFile", "TextGrid"):
         raise FormatError(2, "this is a Praat file, but not a TextGrid.")

@@ -1,93 +1,65 @@
 """Records of one utterance each, as conversations. They pass through a temporary database, so any order will do."""
 
 import sqlite3
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections import Counter
+from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
 from datetime import UTC, datetime
 from itertools import groupby, pairwise
-from statistics import median
 from typing import Any
 
-from conv_attn.corpus.columns import OF_DOCUMENTS, SPEAKER, Columns, find, lacks_text, plain
+from conv_attn.corpus.columns import SEASON, Columns, find, lacks_text, plain
 from conv_attn.corpus.documents import Document, Turn, join_turns
 from conv_attn.corpus.formats.faults import MOST_CHARACTERS, FormatError
-from conv_attn.corpus.reading import Reading
-from conv_attn.corpus.records import columns_of, group_of, speaker_name, string, text_of, turns_column
-from conv_attn.settings import Domain
+from conv_attn.corpus.reading import Doubt, Note, Reading
+from conv_attn.corpus.records import columns_of, group_of, speaker_name, string, text_of
 
-SHORT, LONG = 500, 2000
-"""Median characters of a row: below the first it is like an utterance, and above the second like a document."""
-MOST_SPEAKERS = 20
-
+REPEATED_TURN = Doubt("a turn's number recurs, so --conversation-column may not tell the conversations apart")
+_CONVERSATIONS = """
+    CREATE TABLE conversations AS SELECT conversation, MIN(rowid) AS first, COUNT(start) = COUNT(*) AS timed,
+        MAX(rowid) - MIN(rowid) >= COUNT(*) AS scattered, SUM(LENGTH(said)) AS characters
+    FROM rows GROUP BY conversation
+"""
 _IN_ORDER = """
-    SELECT conversation, speaker, said, corpus, grouped, number FROM rows JOIN (
-        SELECT conversation, MIN(rowid) AS first, COUNT(start) = COUNT(*) AS timed FROM rows GROUP BY conversation
-    ) USING (conversation) ORDER BY first, CASE WHEN timed THEN start END, rows.rowid
+    SELECT conversation, speaker, said, corpus, grouped, number, turn FROM rows JOIN conversations USING (conversation)
+    WHERE characters <= ? ORDER BY first, CASE WHEN timed THEN start END, rows.rowid
 """
 
 
-def are_utterances(head: Sequence[Any], domain: Domain) -> bool:
-    """Judged by the first records. Raises ValueError where either reading is likely."""
-    columns, names = columns_of(head[0], domain), list(head[0])
-    if domain.read_as == "document" or not columns.text or turns_column(head[0], columns, domain):
-        return False
-    for given, found in ((domain.speaker_column, columns.speaker), (domain.conversation_column, columns.conversation)):
-        if given and not found:
-            raise ValueError(f"there is no column '{given}', only {', '.join(names)}. Check its spelling.")
-    if domain.speaker_column or domain.conversation_column:
-        return True
-    if not columns.speaker or domain.read_as == "transcript":
-        return bool(columns.speaker)
-
-    rows = [row for row in head if isinstance(row, dict)]
-    length = median(len(str(row.get(columns.text))) for row in rows)
-    speakers, conversations = (
-        len({str(row.get(name)) for row in rows}) for name in (columns.speaker, columns.conversation)
-    )
-    if not columns.conversation and plain(domain.group_by) == plain(columns.speaker):
-        return False
-    if plain(columns.speaker) in SPEAKER:
-        if length > LONG and not (columns.conversation and conversations < len(rows)):
-            raise ValueError(
-                f"its rows have a '{columns.speaker}', but are as long as documents. Say which they are, with "
-                "--read-as transcript or --read-as document."
-            )
-        return True
-    if length > SHORT or speakers < 2 or find(names, *OF_DOCUMENTS):
-        return False
-    if columns.conversation:
-        return conversations < len(rows)
-    return speakers <= min(MOST_SPEAKERS, max(3, len(rows) / 2)) and (
-        speakers < len(rows) or plain(columns.speaker) == "role"
-    )
-
-
 def conversations(
-    records: Iterable[tuple[int, Any]], name: str, reading: Reading, note: Callable[[str, int], None], unit: str
+    records: Iterable[tuple[int, Any]], name: str, reading: Reading, note: Note, unit: str, *, cues: bool
 ) -> Iterator[Document]:
+    """With `cues`, the rows are captions, and those without a speaker are joined."""
     # An empty name gives a file that SQLite unlinks at once, and that it uses only when its cache overflows.
     with closing(sqlite3.connect("", check_same_thread=False)) as database:
-        database.execute("CREATE TABLE rows (conversation, start, speaker, said, corpus, grouped, number)")
-        database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?)", _rows(records, reading, note, unit))
-        for conversation, found in groupby(database.execute(_IN_ORDER), lambda row: row[0]):
-            _, speakers, texts, corpora, groups, numbers = zip(*found, strict=True)
+        database.execute("CREATE TABLE rows (conversation, start, speaker, said, corpus, grouped, number, turn)")
+        database.executemany("INSERT INTO rows VALUES (?, ?, ?, ?, ?, ?, ?, ?)", _rows(records, reading, note, unit))
+        database.execute(_CONVERSATIONS)
+        counts = "SELECT TOTAL(scattered), TOTAL(characters > ?) FROM conversations"
+        scattered, too_long = map(int, database.execute(counts, [MOST_CHARACTERS]).fetchone())
+        note("a conversation's rows were gathered from several places", scattered)
+        reading.skipped += Counter(too_long=too_long)
+        for conversation, found in groupby(database.execute(_IN_ORDER, [MOST_CHARACTERS]), lambda row: row[0]):
+            _, speakers, texts, corpora, groups, numbers, places = zip(*found, strict=True)
             if other := [number for number, group in zip(numbers, groups, strict=True) if group != groups[0]]:
                 cause = f"'{reading.domain.group_by}' changes within a conversation, so it cannot name its group."
                 raise FormatError(f"{unit} {other[0]}", cause)
+            numbered = [turn for turn in zip(places, speakers, strict=True) if turn[0] is not None]
+            note(REPEATED_TURN, len(numbered) - len(set(numbered)))
             note("a conversation's rows were sorted by their times", int(any(a > b for a, b in pairwise(numbers))))
-            turns = tuple(join_turns(map(Turn, speakers, texts)))
+            turns = tuple(join_turns(map(Turn, speakers, texts), unknown_too=cues))
             yield Document(f"{name}:{conversation}" if conversation else name, corpora[0], turns, groups[0])
 
 
-def _rows(
-    records: Iterable[tuple[int, Any]], reading: Reading, note: Callable[[str, int], None], unit: str
-) -> Iterator[tuple[Any, ...]]:
+def _rows(records: Iterable[tuple[int, Any]], reading: Reading, note: Note, unit: str) -> Iterator[tuple[Any, ...]]:
     first: Columns | None = None
+    season = None
     characters = empty = unnamed = 0
     for number, record in records:
         try:
             columns = columns_of(record, reading.domain)
-            first = first or columns
+            if not first:
+                first, season = columns, find(list(record), *SEASON)
             if not columns.text:
                 raise ValueError(lacks_text(reading.domain, list(record)))
             value = record[columns.text]
@@ -107,10 +79,21 @@ def _rows(
         if not said.strip():
             empty += 1
             continue
-        unnamed += not speaker
+        unnamed += bool(first.speaker and not speaker)
+        conversation = f"{string(record.get(season))}/{conversation}" if season and conversation else conversation
         # Without a conversation column, times that start again may be another recording's, and must not be sorted.
         start = _seconds(record.get(columns.start)) if conversation else None
-        yield conversation, start, speaker, said, string(record.get(columns.source)) or reading.corpus, group, number
+        turn = start if plain(columns.start).startswith("turn") else None
+        yield (
+            conversation,
+            start,
+            speaker,
+            said,
+            string(record.get(columns.source)) or reading.corpus,
+            group,
+            number,
+            turn,
+        )
     note("a row without text was left out", empty)
     note("a row names no speaker", unnamed)
     note("has no conversation column, so its rows are one conversation", int(bool(first and not first.conversation)))
