@@ -125,7 +125,7 @@ def test_marks_go_and_speech_stays(marked, plain):
 
 def test_no_mark_survives_in_the_real_corpora(data):
     documents = list(corpus(data / "conversation" / "*" / "conversations.jsonl.gz").documents())
-    text = "\n".join(strip_markup(turn.text) for document in documents for turn in document.content)
+    text = "\n".join(map(strip_markup, {turn.text for document in documents for turn in document.content}))
     assert len(documents) == 1046
     assert [mark for mark in ("{", "<", "(laugh)", "[singing]", " L_C_D_ ", "a , ", "  ") if mark in text] == []
 
