@@ -7,14 +7,12 @@ from contextlib import ExitStack
 
 from conv_attn.errors import LostWorkError
 from conv_attn.report.model_card import classifier_table
-from conv_attn.report.page import headline_tables, write_report
-from conv_attn.report.results import Results
 from conv_attn.report.status import used_text
 from conv_attn.settings import Study
 from conv_attn.store import status
 from conv_attn.store.crawl import LEDGER
 from conv_attn.store.lock import locked
-from conv_attn.store.run import RunFolder
+from jobs.report import print_cautions, publish
 from jobs.sample import expand_study
 from jobs.terminal import print_tables, printable
 from pipelines.study import Outcome, folders_written, run_study
@@ -30,15 +28,6 @@ def execute(study: Study, *, verbose: bool) -> None:
         _show(run_study(expand_study(study), verbose=verbose, started=started))
 
 
-def publish(run: RunFolder) -> None:
-    """Writes the report, and prints the headline figures and the report's path."""
-    results = Results.read(run)
-    path = write_report(run, results)
-    print_tables(headline_tables(results))
-    _print_cautions(results.cautions)
-    print(printable(f"\nReport: {path}"))
-
-
 def _show(outcome: Outcome) -> None:
     if (folder := outcome.run or outcome.classifier) and (used := status.read(folder).get("used")):
         log.info("In all, %s has used %s.", folder.root, used_text(used))
@@ -47,7 +36,7 @@ def _show(outcome: Outcome) -> None:
         print_tables([classifier_table(card)])
         print(printable(f"Classifier: {outcome.classifier.root}"))
         if not outcome.run:
-            _print_cautions(card["notices"])
+            print_cautions(card["notices"])
     if outcome.run:
         publish(outcome.run)
     if causes := Counter(cause for failed in outcome.failed_shards.values() for cause in failed.values()):
@@ -56,8 +45,3 @@ def _show(outcome: Outcome) -> None:
             f"{causes.total()} of the shards could not be read and are left out of the estimate (most often: "
             f"{causes.most_common(1)[0][0]}). They are listed in {ledgers}. Run the command again to retry them."
         )
-
-
-def _print_cautions(cautions: list[str]) -> None:
-    for caution in cautions:
-        print(printable(f"\n{caution}"))

@@ -1,21 +1,19 @@
 """The attention stage's results as tables of text."""
 
 from collections.abc import Iterator, Sequence
-from typing import Any
 
-from conv_attn.report.tables import Table, counts_text, interval
-
-Row = dict[str, Any]
+from conv_attn.report.tables import VALUES, Cell, Row, Table, across, counts_text, interval, number, plural, span
 
 HEADLINE = {"distance": "Distance", "entropy": "Entropy", "entropy_no_first": "Entropy, no first token", "loss": "Loss"}
 OVERALL = {
-    "entropy_renormalized": "Entropy, renormalised",
+    "entropy": "Entropy",
     "entropy_over_n": "Entropy over N",
     "interdependency": "Eq. 5",
     "interdependency_total": "Off-diagonal total",
     "interdependency_total_no_first": "Without the first token",
 }
 EFFECT_NOTE = "d is the difference in standard deviations between documents."
+DISTANCES = "conversation +10.39, code +4.60, math +4.78"
 SHOWN_HEADS, SHOWN_SOURCES = 5, 12
 
 
@@ -30,13 +28,27 @@ def headline(summary: Row) -> Iterator[Table]:
             yield Table(f"Each domain minus {baseline}", ["Domain", *metrics.values()], rows, [EFFECT_NOTE])
 
 
+def distance_table(summary: Row) -> Table:
+    pairs = [(name, to, one["distance"]) for to, each in summary["differences"].items() for name, one in each.items()]
+    rows = [[name, to, difference_text(one), interval(across(one), "+")] for name, to, one in pairs]
+    notes = [
+        "Eq. 4, in tokens: a positive value means that attention reaches further back in the domain than in the "
+        f"baseline. ± is a 95% interval. {EFFECT_NOTE} Across corpora, each corpus counts once.",
+        f"The paper's values for LLaMA-2 13B, minus web: {DISTANCES}.",
+    ]
+    header = ["Domain", "Baseline", "Difference", "Across corpora"]
+    return Table("Difference in attention distance", header, rows, notes, 2, "Table 2")
+
+
 def overall_table(summary: Row) -> Table:
     rows = [[name, *(interval(one[m]) for m in OVERALL)] for name, one in summary["domains"].items()]
-    note = (
-        "The paper's Table 3. Rows of attention sum to 1, so Eq. 5 is at most 1 / (N - 1), where the paper prints 100 "
-        "and more. Nothing is rescaled to match."
-    )
-    return Table("Overall entropy and the interdependency factor", ["Domain", *OVERALL.values()], rows, [note])
+    notes = [
+        "Entropies are in nats, and ± is a 95% interval. The sizes cannot be compared with the paper's, and nothing is "
+        "rescaled to match. Its overall entropy of 0.0083 to 0.0098 is on a scale that it does not state. Rows of "
+        "attention sum to 1, so Eq. 5 is at most 1 / (N - 1), where it prints 100 to 142."
+    ]
+    header = ["Domain", *OVERALL.values()]
+    return Table("Overall entropy and interdependency", header, rows, notes, original="Table 3")
 
 
 def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence[Row]) -> Iterator[Table]:
@@ -52,8 +64,8 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
         [
             [
                 name,
-                str(one.get("corpora", "")),
-                *(interval(_across(one[m]), "" if "corpora" in one else "+") for m in metrics),
+                number(one["corpora"]) if "corpora" in one else "",
+                *(interval(across(one[m]), "" if "corpora" in one else "+") for m in metrics),
             ]
             for name, one in rows
             if one["distance"]["corpora_value"] is not None
@@ -76,22 +88,25 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
         for source in list(sampling["sources"])[:SHOWN_SOURCES]:
             cells = [interval(values[name, source, m]) for m in shown]
             cells += [interval(minus[name, source, m], "+") if name != baseline else "" for m in shown]
-            rows.append([f"{name}: {source}", size_text(values[name, source, "distance"]), *cells])
+            rows.append([name, source, size_text(values[name, source, "distance"]), *cells])
         if (more := len(sampling["sources"]) - SHOWN_SOURCES) > 0:
             notes.append(f"{name} has {more:,} smaller corpora, which by_source.parquet lists.")
-    header = ["Corpus", "Windows", "Distance", "Entropy", f"Distance minus {baseline}", f"Entropy minus {baseline}"]
-    yield Table("By source corpus", header, rows, notes)
+    header = ["Domain", "Corpus", "Windows", "Distance", "Entropy"]
+    yield Table(
+        "By source corpus", [*header, f"Distance minus {baseline}", f"Entropy minus {baseline}"], rows, notes, 2
+    )
 
 
 def ranked_table(ranked: Sequence[Row]) -> Table:
     rows = [
         [
             f"{row['domain']} minus {row['baseline']}",
-            *(str(row[name]) for name in ("metric", "layer", "head")),
-            interval(row, "+"),
-            f"{row['effect_size']:+.1f}",
-            f"{row['q_value']:.1g}",
-            interval(_across(row), "+"),
+            row["metric"],
+            *(number(row[name]) for name in ("layer", "head")),
+            interval({name: row[name] for name in VALUES}, "+"),
+            number(row["effect_size"], "+.1f"),
+            number(row["q_value"], ".1g"),
+            interval(across(row), "+"),
         ]
         for row in ranked
         if row["metric"] in ("distance", "entropy") and row["rank"] <= SHOWN_HEADS
@@ -99,14 +114,14 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
     note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} Picking the largest overstates them a little."
     header = ["Comparison", "Metric", "Layer", "Head", "Difference", "d", "q", "Across corpora"]
     empty = "No head's distance or entropy differs at q < 0.05."
-    return Table("The heads that set a domain apart", header, rows, [note if rows else empty])
+    return Table("The heads that set a domain apart", header, rows, [note if rows else empty], 2)
 
 
 def separation_table(separation: Sequence[Row]) -> Table:
     """One row a block, in the order of the t-SNE panels."""
     by_block = {(row["block"], row["metric"]): row for row in separation}
     rows = [
-        [f"{block.capitalize()} (layer {row['layer']})", _range(by_block[block, "silhouette"]), _range(row)]
+        [f"{block.capitalize()} (layer {row['layer']})", span(by_block[block, "silhouette"]), span(row)]
         for (block, metric), row in by_block.items()
         if metric == "probe_accuracy"
     ]
@@ -119,11 +134,30 @@ def separation_table(separation: Sequence[Row]) -> Table:
 
 def sampling_table(summary: Row) -> Table:
     rows = [
-        [name, f"{one['read']:,}", _range(one["long_enough"], ".0%"), counts_text(one["skipped"], reasons=True)]
+        [name, number(one["read"]), span(one["long_enough"], ".0%"), counts_text(one["skipped"], reasons=True)]
         for name, one in summary["sampling"].items()
     ]
     note = "Short and duplicate documents are counted only as far along the random order as the sample reached."
     return Table("The sample", ["Domain", "Documents read", "Long enough for a window", "Skipped"], rows, [note])
+
+
+def reading_tables(title: str, summary: Row) -> Iterator[Table]:
+    """What was read of each source, for attention or for themes. Nothing for a run that did not record it."""
+    sources = [(name, one) for name, sampling in summary["sampling"].items() for one in sampling.get("reading") or ()]
+    counts = {"files": "Files", "files_read": "Files read", "passed_over": "Passed over", "documents": "Documents"}
+    rows = [
+        [name, one["source"], *(number(one[key]) for key in counts), "yes" if one["complete"] else "no"]
+        for name, one in sources
+    ]
+    notes = [
+        f"{name}, {one['source']}: {sentence.rstrip('.')} ({count:,})."
+        for name, one in sources
+        for sentence, count in one["notes"].items()
+    ]
+    if not all(one["complete"] for _, one in sources):
+        notes.append("Where a source was not read to its end, the sample stands for the part that was read.")
+    if rows:
+        yield Table(title, ["Domain", "Source", *counts.values(), "Read to its end"], rows, notes, 2)
 
 
 def headline_metrics(summary: Row) -> dict[str, str]:
@@ -136,22 +170,13 @@ def units_note(summaries: Sequence[Row]) -> str:
     return f"Distance is in tokens; entropy and loss are in nats. ± is a 95% interval over {unit}."
 
 
-def size_text(counts: Row) -> str:
-    groups = f" in {counts['groups']:,} group{'s' * (counts['groups'] > 1)}"
-    return f"{counts['documents']:,}{groups * (counts['groups'] < counts['documents'])}"
+def size_text(counts: Row) -> Cell:
+    documents, groups = counts["documents"], counts["groups"]
+    return Cell(
+        f"{documents:,}" + f" in {plural(groups, 'group')}" * (groups < documents), value=documents, groups=groups
+    )
 
 
-def difference_text(row: Row) -> str:
-    return interval(row, "+") + ("" if row["effect_size"] is None else f" (d {row['effect_size']:+.1f})")
-
-
-def _across(row: Row) -> Row:
-    return {name: row[f"corpora_{name}"] for name in ("value", "ci_low", "ci_high")}
-
-
-def _range(row: Row, style: str = ".2f") -> str:
-    """For an interval that is not symmetric, or has no width because everything was counted."""
-    if row["value"] is None:
-        return "n/a"
-    limits = f" ({row['ci_low']:{style}} to {row['ci_high']:{style}})" if row["ci_low"] != row["ci_high"] else ""
-    return f"{row['value']:{style}}{limits}"
+def difference_text(row: Row) -> Cell:
+    cell = interval(row, "+")
+    return Cell(cell + ("" if row["effect_size"] is None else f" (d {row['effect_size']:+.1f})"), **cell.raw)

@@ -2,18 +2,20 @@
 
 from collections.abc import Iterator, Sequence
 
-from conv_attn.report.attention_tables import EFFECT_NOTE, Row, difference_text, headline_metrics, size_text, units_note
-from conv_attn.report.tables import Table, interval
+from conv_attn.report.attention_tables import EFFECT_NOTE, difference_text, headline_metrics, size_text, units_note
+from conv_attn.report.tables import Row, Table, interval
 from conv_attn.settings import MAIN_VARIANT
 
 
 def comparison_tables(summary: Row) -> Iterator[Table]:
     runs = summary["runs"]
     keys = [key for key in ("model", "variant") if len({run[key] for run in runs}) > 1] or ["model"]
-    header, metrics = ["Domain", *map(str.capitalize, keys)], headline_metrics(runs[0])
+    header = ["Domain", *map(str.capitalize, keys)]
+    measured = [headline_metrics(run) for run in runs]
+    metrics = {metric: heading for own in measured for metric, heading in own.items()}
 
     rows = [
-        [*labels, size_text(one), *(interval(one[metric]) for metric in metrics)]
+        [*labels, size_text(one), *(interval(one[metric]) if metric in one else "" for metric in metrics)]
         for labels, one in _by_domain(runs, [run["domains"] for run in runs], keys)
     ]
     notes = [units_note(runs), *_notes(runs, keys)]
@@ -21,14 +23,18 @@ def comparison_tables(summary: Row) -> Iterator[Table]:
 
     for baseline in dict.fromkeys(baseline for run in runs for baseline in run["differences"]):
         compared = _by_domain(runs, [run["differences"].get(baseline, {}) for run in runs], keys)
-        if rows := [[*labels, *(difference_text(one[metric]) for metric in metrics)] for labels, one in compared]:
+        if rows := [
+            [*labels, *(difference_text(one[m]) if m in one else "" for m in metrics)] for labels, one in compared
+        ]:
             title = f"Side by side, each domain minus {baseline}"
             yield Table(title, [*header, *metrics.values()], rows, [EFFECT_NOTE], len(header))
 
     effects: dict[tuple[str, ...], Row] = {}
     for row in summary["effects"]:
         effects.setdefault(tuple(row[key] for key in ("domain", *keys)), {})[row["metric"]] = row
-    if rows := [[*labels, *(interval(one[metric], "+") for metric in metrics)] for labels, one in effects.items()]:
+    if rows := [
+        [*labels, *(interval(one[m], "+") if m in one else "" for m in metrics)] for labels, one in effects.items()
+    ]:
         note = "Documents that both runs have are paired, so this is sharper than comparing two rows above."
         yield Table(f"Each variant minus {MAIN_VARIANT}", [*header, *metrics.values()], rows, [note], len(header))
 

@@ -4,23 +4,24 @@ from collections.abc import Iterator
 from typing import Any
 
 from conv_attn.report.prevalence_tables import labellers
-from conv_attn.report.tables import Table
+from conv_attn.report.tables import Table, number
 
 
 def breakdown(prevalence: dict[str, Any]) -> Iterator[Table]:
     audited = prevalence.get("audited")
     labels = {"labels": "Labels", "yes": "Yes"} if audited else {}
     notes = [f"Labels: {labellers(audited)}."] if audited else []
+    heading = "Audited" + " (not verified)" * bool(audited and not audited["verified"])
     if strata := prevalence.get("strata"):
         columns = {"stratum": "Stratum", "scored": "BERT read", "pages": "Stand for", "counted": "Counted"}
-        yield _counts("By stratum", strata, columns | labels | ({"audited": "Audited"} if audited else {}), notes)
+        yield _counts("By stratum", strata, columns | labels | ({"audited": heading} if audited else {}), notes)
     if hosts := prevalence.get("hosts"):
         yield _counts("Hosts with the most hits", hosts, {"host": "Host", "counted": "Counted"} | labels, notes)
 
 
 def _counts(title: str, rows: list[dict[str, Any]], headings: dict[str, str], notes: list[str]) -> Table:
     name, *numbers = headings
-    cells = [[row[name], *("n/a" if row[key] is None else f"{row[key]:,.0f}" for key in numbers)] for row in rows]
+    cells = [[row[name], *(number(row[key]) for key in numbers)] for row in rows]
     return Table(title, list(headings.values()), cells, notes)
 
 
@@ -36,5 +37,5 @@ def ledger_table(ledger: dict[str, Any]) -> Table:
     shards = ledger["shards"]
     notes = [f"From {shards['done']:,} of {shards['listed']:,} shards."]
     notes += [f"{failure['shard']}: {failure['error']}." for failure in shards["failed"]]
-    cells = [[step, f"{count:,}"] for step, count in rows if count is not None]
+    cells = [[step, number(count)] for step, count in rows if count is not None]
     return Table("From records to pages", ["Step", "Count"], cells, notes)

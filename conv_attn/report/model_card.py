@@ -3,7 +3,7 @@
 import re
 from typing import Any
 
-from conv_attn.report.tables import Table
+from conv_attn.report.tables import Table, number
 
 
 def classifier_table(card: dict[str, Any]) -> Table:
@@ -14,7 +14,7 @@ def classifier_table(card: dict[str, Any]) -> Table:
             found = _share(counts.get("found", counts["called_conversation"]), counts["documents"])
             outcome = [found, ""] if role == "positive" else ["", found]
             passed = _share(counts["pass_screen"], counts["documents"])
-            rows.append([f"{role.replace('_', '-')}: {source}{unseen}", f"{counts['documents']:,}", passed, *outcome])
+            rows.append([f"{role.replace('_', '-')}: {source}{unseen}", number(counts["documents"]), passed, *outcome])
     notes = ["Documents are rendered as pages. They are not the web, where only an audit can tell how it does."]
     if (overall := card.get("overall")) and overall["precision"] is not None:
         notes.append(
@@ -50,7 +50,7 @@ def model_card(card: dict[str, Any]) -> str:
 
 
 def _share(count: int, total: int) -> str:
-    return f"{count / total:.1%}"
+    return number(count / total, ".1%")
 
 
 def _plain(text: str) -> str:

@@ -3,8 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
-from conv_attn.report.prevalence_tables import percent
-from conv_attn.report.tables import Table
+from conv_attn.report.tables import Table, percent
 
 
 def plan_table(plan: dict[str, Any]) -> Table:

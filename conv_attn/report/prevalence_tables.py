@@ -1,10 +1,9 @@
 """The estimates of prevalence as tables of text. Wherever a label shows, so does who made it."""
 
-import math
 from collections.abc import Iterator
 from typing import Any
 
-from conv_attn.report.tables import Table, some
+from conv_attn.report.tables import Cell, Table, number, percent, some
 
 Estimate = dict[str, Any]
 
@@ -24,25 +23,17 @@ def labellers(audited: Estimate) -> str:
     return f"by {some(audited['labelled_by'])}{'' if audited['verified'] else ', not verified'}"
 
 
-def percent(share: float | None) -> str:
-    """Three significant digits. The lower limit of an interval can have a hundred zeros before them."""
-    if not share:
-        return "n/a" if share is None else "0%"
-    if share < 1e-10:
-        return "<0.00000001%"
-    return f"{share:.{max(0, -math.floor(math.log10(share)))}%}"
-
-
 def paper_table(figure: Estimate) -> Table:
-    error = f"±{100 * figure['error']:.4f}%"
+    error = Cell(f"±{100 * figure['error']:.4f}%", value=figure["error"])
     rows = [
-        ["Written/Documents", f"{1 - figure['value']:.4%}", error],
+        ["Written/Documents", number(1 - figure["value"], ".4%"), error],
         ["Human Conversations", percent(figure["value"]), error],
     ]
     note = (
-        "The count over all pages, with a Wald interval as in the paper. That interval is too narrow: do not quote it."
+        "The classifier's count over all pages, false alarms included, with a Wald interval as in the paper, which "
+        "gives 0.00849% ± 0.0043%. That interval is too narrow: do not quote it."
     )
-    return Table("In the style of the paper's Table 1", ["Type", "Percentage", "Err."], rows, [note])
+    return Table("The count in the paper's style", ["Type", "Share", "Err."], rows, [note], original="Table 1")
 
 
 def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
@@ -95,13 +86,20 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
 
 
 def value_and_limits(estimate: Estimate) -> list[str]:
-    return [percent(estimate["value"]), f"{percent(estimate['ci_low'])} to {percent(estimate['ci_high'])}"]
+    raw = {name: estimate[name] for name in ("ci_low", "ci_high", "verified") if name in estimate}
+    return [percent(estimate["value"]), Cell(f"{percent(raw['ci_low'])} to {percent(raw['ci_high'])}", **raw)]
+
+
+def share_text(estimate: Estimate) -> str:
+    """For a sentence."""
+    value, limits = value_and_limits(estimate)
+    return f"between {limits.replace(' to ', ' and ')}" if estimate["value"] is None else f"{value} ({limits})"
 
 
 def _agreement(audited: Estimate) -> Table:
     counts, judge = audited["agreement"], audited["judge"]
     rows = [
-        [answer.title(), *(f"{counts[f'{answer}_{outcome}']:,}" for outcome in ("confirmed", "overturned"))]
+        [answer.title(), *(number(counts[f"{answer}_{outcome}"]) for outcome in ("confirmed", "overturned"))]
         for answer in ("yes", "no")
     ]
     value, limits = value_and_limits(judge)
@@ -115,13 +113,9 @@ def _agreement(audited: Estimate) -> Table:
 def _kinds(audited: Estimate) -> Table:
     kinds = audited["kinds"]
     part = kinds["authentic_share_of_dialogue"]
-    verdict = "holds" if part["ci_high"] < 0.5 else "does not hold" if part["ci_low"] > 0.5 else "is undecided"
-    value, limits = value_and_limits(part)
-    notes = [
-        f"Of pages with dialogue, {value} are authentic ({limits}). The paper's remark that most are not {verdict}.",
-        f"Labels: {labellers(audited)}.",
-    ]
+    notes = [f"Of pages with dialogue, {share_text(part)} are authentic.", f"Labels: {labellers(audited)}."]
     if unknown := kinds["noes_without_kind"]:
         notes.append(f"{unknown:,} noes have no kind, which widens the intervals. `audit --kinds` asks for them.")
-    rows = [[kind.title(), *value_and_limits(share)] for kind, share in kinds["shares"].items()]
+    verified = {"verified": audited["verified"]}
+    rows = [[kind.title(), *value_and_limits(share | verified)] for kind, share in kinds["shares"].items()]
     return Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)

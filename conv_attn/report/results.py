@@ -1,64 +1,120 @@
-"""What a run folder holds, read once for the terminal and the report."""
+"""What a run folder holds and what it lacks, read once for the terminal and the report."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
-from typing import Any
 
-from conv_attn.store import attention, comparison, dumps, themes
-from conv_attn.store.crawl import LEDGER, PREVALENCE
-from conv_attn.store.run import RunFolder
+from conv_attn.report.measurements import Crawl, Measurement, Model, roles_of
+from conv_attn.report.tables import Row, some
+from conv_attn.settings import MAIN_VARIANT
+from conv_attn.store import comparison, dumps, studies, themes
+from conv_attn.store.run import MANIFEST, RunFolder
+
+Members = list[tuple[Row, RunFolder | None]]
 
 
 @dataclass(frozen=True)
 class Results:
     """An unfinished stage has no results: any summaries in its folder are from before it was extended."""
 
-    stages: dict[str, Any]
+    folder: RunFolder
+    stages: Row
     """The finished ones, as in run.json."""
     cautions: list[str]
-    summary: dict[str, Any] | None
-    comparison: dict[str, Any] | None
+    attention: Measurement | None
+    """The folder's own."""
+    models: list[Model]
+    """Its own, or those of its study. A model has its controls wherever it is reported."""
+    comparison: Row | None
     """If there are several models or variants."""
-    themes: dict[str, Any] | None
-    ledger: dict[str, Any] | None
-    prevalence: dict[str, Any] | None
-    trend: list[dict[str, Any]] | None
-    """If there are several dumps: each one's `dump`, `folder`, `counted` and `audited`."""
+    themes: Row | None
+    crawl: Crawl | None
+    """The folder's own."""
+    dumps: dict[str, Crawl | None]
+    """If there are several. None for one whose scan is unfinished."""
+    children: dict[str, RunFolder]
+    """The other models', variants' and dumps' folders, by what they hold."""
+    roles: dict[str, str | None]
+    """Of every domain of the whole study, so that all its reports colour them alike."""
 
     @classmethod
     def read(cls, run: RunFolder) -> Results:
         stages = run.stages()
         finished = {name: stage for name, stage in stages.items() if stage["finished"]}
+        study = studies.study_of(run)
+        members = studies.members(study)
+        scans = dumps.members(run, stages[dumps.STAGE]) if dumps.STAGE in stages else {}
+        children = {f"{one['model']}, {one['variant']}": folder for one, folder in members if study == run} | scans
+        own = Measurement.read(run, next((one["variant"] for one, at in members if at == run), MAIN_VARIANT))
         cautions = [notice for stage in stages.values() for notice in stage["notices"]]
-        cautions += [
-            f"The {name} stage is unfinished, so its results are not shown. Run its command again to resume it."
-            for name in stages
-            if name not in finished
-        ]
-        members = dumps.members(run, stages[dumps.STAGE]) if dumps.STAGE in stages else {}
-        trend = []
-        for dump, folder in members.items():
-            estimates = (_prevalence(folder) if folder else None) or {}
-            trend.append({"dump": dump, "folder": stages[dumps.STAGE]["dumps"][dump]})
-            trend[-1] |= {method: estimates.get(method) for method in ("counted", "audited")}
-            cautions += folder.stages().get("scan", {}).get("notices", []) if folder else []
+        for folder in filter(None, scans.values()):
+            cautions += folder.stages().get("scan", {}).get("notices", [])
+        cautions += _lacks(run, stages, children, members)
+        if own and own.variant != MAIN_VARIANT:
+            cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of {study.root}.")
         return cls(
+            folder=run,
             stages=finished,
             cautions=list(dict.fromkeys(cautions)),
-            summary=run.read_json(attention.SUMMARY) if "attention" in finished else None,
+            attention=own,
+            models=_models(own, members, whole=study == run),
             comparison=run.read_json(comparison.SUMMARY) if comparison.STAGE in finished else None,
             themes=run.read_json(themes.SUMMARY) if "themes" in finished else None,
-            ledger=run.read_json(LEDGER) if "scan" in finished else None,
-            prevalence=_prevalence(run),
-            trend=trend or None,
+            crawl=Crawl.read(run),
+            dumps={dump: folder and Crawl.read(folder) for dump, folder in scans.items()},
+            children={name: folder for name, folder in children.items() if folder and folder != run},
+            roles=_roles([*(folder for _, folder in members if folder), study]),
         )
 
+    @property
+    def crawls(self) -> list[Crawl]:
+        return [crawl for crawl in self.dumps.values() or [self.crawl] if crawl]
 
-def _prevalence(run: RunFolder) -> dict[str, Any] | None:
-    finished = {name for name, stage in run.stages().items() if stage["finished"]}
-    prevalence = run.read_json(PREVALENCE) if "scan" in finished else None
-    if prevalence and "audit" not in finished:
-        for estimates in filter(None, (prevalence, prevalence.get("deduplicated"))):
-            estimates["audited"] = None
-    return prevalence
+    @property
+    def trend(self) -> list[Row]:
+        """With several dumps: each one's `dump`, `folder`, `counted` and `audited`."""
+        return [
+            {"dump": dump, "folder": self.stages[dumps.STAGE]["dumps"][dump]}
+            | {method: crawl and crawl.prevalence.get(method) for method in ("counted", "audited")}
+            for dump, crawl in self.dumps.items()
+        ]
+
+
+def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[Model]:
+    if not members or (own and own.variant != MAIN_VARIANT):
+        return [Model(own.settings["model"], own)] if own else []
+    models = []
+    for name in dict.fromkeys(one["model"] for one, at in members if whole or (own and at == own.folder)):
+        variants = {
+            one["variant"]: own if own and at == own.folder else at and Measurement.read(at, one["variant"])
+            for one, at in members
+            if one["model"] == name
+        }
+        if main := variants.pop(MAIN_VARIANT):
+            lacking = tuple(variant for variant, one in variants.items() if not one)
+            models.append(Model(name, main, tuple(filter(None, variants.values())), lacking))
+    return models
+
+
+def _lacks(run: RunFolder, stages: Row, children: dict[str, RunFolder | None], members: Members) -> Iterator[str]:
+    for name, stage in stages.items():
+        if not stage["finished"]:
+            yield f"The {name} stage is unfinished, so its results are not shown. Run its command again to resume it."
+    if absent := [name for name, folder in children.items() if not folder]:
+        yield f"Not begun, or not in this folder: {some([f'({name})' for name in absent])}."
+    begun = {name: folder.stages() for name, folder in children.items() if folder and folder != run}
+    if unfinished := [name for name, own in begun.items() if not all(one["finished"] for one in own.values())]:
+        yield f"Unfinished: {some([f'({name})' for name in unfinished])}."
+    variants = [name for name in run.subfolders("variants") if run.exists(f"variants/{name}/{MANIFEST}")]
+    reported = {folder.root for _, folder in members if folder}
+    if others := [name for name in variants if run.path(f"variants/{name}") not in reported]:
+        yield f"variants/ holds runs that no study lists, and that the verdicts do not heed: {some(others)}."
+
+
+def _roles(folders: list[RunFolder]) -> dict[str, str | None]:
+    roles: dict[str, str | None] = {}
+    for folder in folders:
+        if stage := folder.stages().get("attention"):
+            roles |= {name: role for name, role in roles_of(stage["settings"]["domains"]).items() if name not in roles}
+    return roles

@@ -1,8 +1,27 @@
 """A table of text, worded once for the terminal and the report, and the ways in which numbers are written in it."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Self
+
+Row = dict[str, Any]
+VALUES = ("value", "ci_low", "ci_high")
+METRICS = {
+    "distance": ("Distance", "tokens"),
+    "entropy": ("Entropy", "nats"),
+    "entropy_no_first": ("Entropy without the first token", "nats"),
+    "entropy_renormalized": ("Entropy renormalised", "nats"),
+    "first_token": ("Weight on the first token", ""),
+    "self_attention": ("Weight on the token itself", ""),
+    "interdependency": ("Eq. 5", ""),
+    "interdependency_total_no_first": ("Off-diagonal total without the first token", ""),
+    "loss": ("Loss", "nats"),
+    "weight_given": ("Weight given to other tokens", ""),
+    "weight_given_no_first": ("Given, without the first token", ""),
+    "weight_received": ("Received from later tokens", ""),
+}
+"""Each one's name in full, and its unit."""
 
 
 @dataclass(frozen=True)
@@ -12,18 +31,57 @@ class Table:
     rows: list[list[str]]
     notes: list[str] = field(default_factory=list)
     labels: int = 1
-    """How many columns, from the left, name a row and do not measure it."""
+    """How many columns, from the left, name a row or hold prose, and do not measure it."""
+    original: str = ""
+    """Its counterpart in the paper, such as `Table 2`."""
+    folded: bool = False
+    """Whether the page shows it only on a click."""
 
 
-def interval(estimate: dict[str, Any], sign: str = "") -> str:
+class Cell(str):
+    """Text that remembers what it was written from, so that a table's CSV can hold the unrounded numbers."""
+
+    raw: Row
+
+    def __new__(cls, text: str, **raw: Any) -> Self:
+        cell = super().__new__(cls, text)
+        cell.raw = raw
+        return cell
+
+
+def number(value: float | None, style: str = ",.0f") -> Cell:
+    return Cell("n/a" if value is None else f"{value:{style}}", value=value)
+
+
+def percent(share: float | None) -> Cell:
+    """Three significant digits. The lower limit of an interval can have a hundred zeros before them."""
+    if not share:
+        return Cell("n/a" if share is None else "0%", value=share)
+    return Cell("<0.00000001%" if share < 1e-10 else f"{share:.{max(0, -math.floor(math.log10(share)))}%}", value=share)
+
+
+def interval(estimate: Row, sign: str = "") -> Cell:
     """The value and the half-width, to two significant digits of the latter."""
+    raw = {name: estimate[name] for name in (*VALUES, "q_value", "effect_size") if name in estimate}
     if estimate["value"] is None:
-        return "n/a"
+        return Cell("n/a", **raw)
     if estimate["ci_high"] is None:
-        return f"{estimate['value']:{sign}.4g} (no interval)"
+        return Cell(f"{estimate['value']:{sign}.4g} (no interval)", **raw)
     half_width = estimate["ci_high"] - estimate["value"]
     decimals = min(8, max(0, 1 - math.floor(math.log10(max(half_width, 1e-9)))))
-    return f"{estimate['value']:{sign}.{decimals}f} ± {half_width:.{decimals}f}"
+    return Cell(f"{estimate['value']:{sign}.{decimals}f} ± {half_width:.{decimals}f}", **raw)
+
+
+def span(estimate: Row, style: str = ".2f") -> Cell:
+    """For an interval that is not symmetric, or has no width because everything was counted."""
+    value, low, high = (estimate[name] for name in VALUES)
+    limits = " (no interval)" if high is None else f" ({low:{style}} to {high:{style}})" * (low != high)
+    return Cell("n/a" if value is None else f"{value:{style}}{limits}", value=value, ci_low=low, ci_high=high)
+
+
+def across(row: Row) -> Row:
+    """A row's estimate across corpora."""
+    return {name: row[f"corpora_{name}"] for name in VALUES}
 
 
 def counts_text(counts: dict[str, int], *, reasons: bool = False) -> str:
@@ -34,3 +92,17 @@ def counts_text(counts: dict[str, int], *, reasons: bool = False) -> str:
 
 def some(names: list[str], most: int = 8) -> str:
     return ", ".join(names[:most]) + (f" and {len(names) - most:,} more" if len(names) > most else "")
+
+
+def listed(names: Iterable[str], word: str = "and") -> str:
+    *first, last = names
+    return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def plural(count: int, one: str, several: str = "") -> str:
+    return f"{count:,} {one if count == 1 else several or f'{one}s'}"
+
+
+def metric_label(metric: str) -> str:
+    name, unit = METRICS[metric]
+    return f"{name} ({unit})" if unit else name

@@ -3,7 +3,7 @@
 import math
 from typing import Any
 
-from conv_attn.report.tables import Table, counts_text
+from conv_attn.report.tables import Table, counts_text, number, span
 
 HEADLINE = {"interdependency": "Eq. 5, weighted", "interdependency_binary": "Eq. 5, 0/1"}
 DETAIL = {"cuts": "Cuts in 1,000 words", "changes": "Theme changes in 1,000 words", "themes_used": "Themes used"}
@@ -32,9 +32,9 @@ def theme_tables(summary: dict[str, Any]) -> list[Table]:
 
 
 def _figures_table(title: str, summary: dict[str, Any], metrics: dict[str, str], notes: list[str]) -> Table:
-    rows = [[name, *(_interval(one[metric]) for metric in metrics)] for name, one in summary["domains"].items()]
+    rows = [[name, *(theme_interval(one[metric]) for metric in metrics)] for name, one in summary["domains"].items()]
     rows += [
-        [f"{name} minus {baseline}", *(_interval(one[metric], "+") for metric in metrics)]
+        [f"{name} minus {baseline}", *(theme_interval(one[metric], "+") for metric in metrics)]
         for baseline, compared in summary["differences"].items()
         for name, one in compared.items()
     ]
@@ -62,9 +62,9 @@ def _sample_table(summary: dict[str, Any]) -> Table:
     rows = [
         [
             name,
-            f"{one['read']:,}",
+            number(one["read"]),
             counts_text(one["skipped"], reasons=True),
-            *(f"{summary['domains'][name][count]:,}" for count in ("documents", "groups", "segments")),
+            *(number(summary["domains"][name][count]) for count in ("documents", "groups", "segments")),
         ]
         for name, one in summary["sampling"].items()
     ]
@@ -73,16 +73,12 @@ def _sample_table(summary: dict[str, Any]) -> Table:
     return Table("The sample for themes", header, rows, [note])
 
 
-def _interval(estimate: dict[str, Any], sign: str = "") -> str:
+def theme_interval(estimate: dict[str, Any], sign: str = "") -> str:
     """To two significant digits of the interval's width. It need not be symmetric, since it stops at the limits."""
-    value, low, high = estimate["value"], estimate["ci_low"], estimate["ci_high"]
-    if high is None:
-        return f"{value:{sign}.4g} (no interval)"
-    style = f"{sign}.{max(0, 1 - math.floor(math.log10(high - low)))}f"
-    return f"{value:{style}} ({low:{style}} to {high:{style}})"
+    low, high = estimate["ci_low"], estimate["ci_high"]
+    style = f"{sign}.4g" if high is None else f"{sign}.{max(0, 1 - math.floor(math.log10(high - low)))}f"
+    return span(estimate, style)
 
 
 def _percent(estimate: dict[str, Any]) -> str:
-    if estimate["ci_high"] is None:
-        return f"{estimate['value']:.1%} (no interval)"
-    return f"{estimate['value']:.1%} ({estimate['ci_low']:.1%} to {estimate['ci_high']:.1%})"
+    return span(estimate, ".1%")

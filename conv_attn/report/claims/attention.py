@@ -1,0 +1,125 @@
+"""Verdicts on the claims about attention: a model's main measurement, checked against its corpora and its controls."""
+
+from collections.abc import Iterator
+from dataclasses import fields
+
+from conv_attn.report.claims.contrasts import Contrast
+from conv_attn.report.claims.evidence import Evidence, weigh
+from conv_attn.report.claims.paper import ORDERINGS, SEPARATION, Ordering, Outcome, Verdict
+from conv_attn.report.measurements import ROLES, Measurement, Model, where
+from conv_attn.report.tables import METRICS, interval, listed, span
+from conv_attn.settings import WindowSettings
+
+RULES = [
+    "A claim holds if every difference behind it goes the paper's way, and is reversed if every one goes the other "
+    "way, each at p < 0.05 after Holm's correction over all the differences behind a model's verdicts. Otherwise it is "
+    "undecided, which does not show that there is no difference. Where domains share a role, every pair must agree.",
+    "A claim is also undecided if its windows differ in length or have their turns shuffled, or if the mean over "
+    "corpora or a control goes the other way by the same test. A control with unequal lengths or shuffled turns is no "
+    "fair test: if it turns the sign, the verdict stands and says so. A verdict is for these corpora only unless it "
+    "passes the same test across corpora.",
+    "Only directions are judged: the paper's sizes are for LLaMA-2 13B, or on scales that it does not state. ± is a "
+    "95% interval without the correction. Hidden states separate if a probe's accuracy on k domains is surely above "
+    "1 - 1/k, which it could not be if any two were alike.",
+]
+_WINDOW_SETTINGS = [field.name for field in fields(WindowSettings) if field.name != "samples"]
+
+
+def attention_verdicts(model: Model | None) -> list[Verdict]:
+    if model is None:
+        why = ("the run has no finished attention stage",)
+        return [Verdict(claim, "not measured", caveats=why) for claim in (*ORDERINGS, SEPARATION)]
+    return [*(_judge(model, evidence) for evidence in weigh(model.main).values()), _separation(model.main)]
+
+
+def controls_on(model: Model, claim: Ordering) -> dict[str, Evidence]:
+    """By variant. One that only adds a domain or draws fewer windows of the same kind does not test the claim."""
+    main, found = weigh(model.main)[claim], {}
+    for control in model.controls:
+        own = weigh(control)[claim]
+        changed = _reading(control, own) != _reading(model.main, main) and _values(own) != _values(main)
+        if own.contrasts and changed:
+            found[control.variant] = own
+    return found
+
+
+def _reading(measurement: Measurement, evidence: Evidence) -> list[object]:
+    inputs = measurement.record["inputs"]["domains"]
+    return [*(measurement.settings[name] for name in _WINDOW_SETTINGS), *(inputs[name] for name in evidence.domains)]
+
+
+def _values(evidence: Evidence) -> list[float]:
+    return [one.documents.value for one in evidence.contrasts]
+
+
+def _judge(model: Model, evidence: Evidence) -> Verdict:
+    claim, outcome = evidence.claim, evidence.outcome()
+    if evidence.missing:
+        return Verdict(claim, "not measured", caveats=(evidence.missing,))
+    measured = "; ".join(_describe(one, evidence) for one in evidence.contrasts)
+    measured = f"{place.capitalize()}: {measured}" if (place := evidence.contrasts[0].place) else measured
+    if claim.incomparable:
+        return Verdict(claim, "not comparable", measured, (claim.incomparable, *filter(None, [evidence.flaw])))
+
+    controls = controls_on(model, claim)
+    lacking = [f"the control {name} is missing" for name in model.lacking]
+    if outcome == "undecided":
+        return Verdict(claim, outcome, measured, (*_why_undecided(evidence, controls), *lacking))
+    against = -1 if outcome == "holds" else 1
+    turning = [name for name, one in controls.items() if against in one.signs()]
+    doubts = [evidence.flaw] if evidence.flaw else []
+    doubts += ["the mean over corpora goes the other way"] * (against in evidence.signs(corpora=True))
+    doubts += [f"the control {name} turns the sign" for name in turning if not controls[name].flaw]
+    if doubts:
+        return Verdict(claim, "undecided", measured, (f"{as_measured(outcome)}, but {listed(doubts)}", *lacking))
+    caveats = [*_scope(model.main, evidence)]
+    caveats += [f"the sign turns in the control {name}, where {controls[name].flaw}" for name in turning]
+    if weak := [name for name, one in controls.items() if name not in turning and one.outcome() != outcome]:
+        caveats.append(f"not shown in the control{'s' * (len(weak) > 1)} {listed(weak)}")
+    return Verdict(claim, outcome, measured, (*caveats, *lacking))
+
+
+def as_measured(outcome: Outcome) -> str:
+    return "it would hold as measured" if outcome == "holds" else "it would be reversed as measured"
+
+
+def _why_undecided(evidence: Evidence, controls: dict[str, Evidence]) -> Iterator[str]:
+    if any(one.documents.ci_high is None for one in evidence.contrasts):
+        yield "one document or group gives no interval"
+    elif len(signs := evidence.signs()) > 1:
+        yield "the differences disagree" if signs >= {1, -1} else f"only some differences are {_way(sum(signs))}"
+    if evidence.flaw:
+        yield evidence.flaw
+    for name, one in controls.items():
+        if one.outcome() != "undecided":
+            yield f"{_way(*one.signs())} in the control {name}" + f", where {one.flaw}" * bool(one.flaw)
+
+
+def _way(sign: int) -> str:
+    return "clearly the paper's way" if sign > 0 else "clearly the other way"
+
+
+def _scope(measurement: Measurement, evidence: Evidence) -> Iterator[str]:
+    single = [name for name in evidence.domains if measurement.summary["domains"][name]["corpora"] == 1]
+    if evidence.outcome(corpora=True) != evidence.outcome():
+        yield "for these corpora only"
+    elif single:
+        yield f"across corpora too, but with one corpus of {listed(single)}"
+
+
+def _describe(contrast: Contrast, evidence: Evidence) -> str:
+    heading, unit = METRICS[contrast.metric]
+    metric = f", {heading[0].lower()}{heading[1:]}" * (len(evidence.claim.metrics) > 1 or contrast.metric == "loss")
+    size = interval(vars(contrast.documents), "+")
+    return f"{contrast.first} minus {contrast.second}{metric}: {size} {unit}".rstrip()
+
+
+def _separation(measurement: Measurement) -> Verdict:
+    if not (measurement.playing("conversation") and any(map(measurement.playing, ROLES[1:]))):
+        return Verdict(SEPARATION, "not measured", caveats=("it needs conversation and another of the roles",))
+    probes = where(measurement.table("separation"), metric="probe_accuracy").to_pylist()
+    count = len(measurement.roles)
+    measured = f"Probe accuracy on {count} domains: " + "; ".join(f"{one['block']} {span(one)}" for one in probes)
+    if all(one["ci_low"] is not None and one["ci_low"] > 1 - 1 / count for one in probes):
+        return Verdict(SEPARATION, "holds", measured, ("for these corpora only",))
+    return Verdict(SEPARATION, "undecided", measured, (f"it needs every lower limit above {1 - 1 / count:.2f}",))

@@ -1,0 +1,79 @@
+"""Verdicts on the claims about the crawl. Only an audit that is verified decides one."""
+
+from collections.abc import Iterator
+
+from conv_attn.prevalence.intervals import ENOUGH_SHARDS, HIDDEN_SHARE
+from conv_attn.report.claims.paper import AUTHENTIC, LIMITS, PRETRAINING, WEB_SHARE, Limit, Outcome, Verdict
+from conv_attn.report.measurements import Crawl
+from conv_attn.report.prevalence_tables import labellers, share_text
+from conv_attn.report.tables import Row, plural
+
+RULES = [
+    "A claim holds if the whole 95% interval of a verified audit is at or below the paper's limit, and is reversed if "
+    "it is all above, both over all pages and without duplicates. A classifier's count and a judge's labels hold false "
+    "alarms and miss conversations, so they decide nothing; nor does one shard. Pretraining data is counted in words, "
+    "where the paper takes the share of pages."
+]
+
+
+def prevalence_verdicts(crawl: Crawl | None) -> list[Verdict]:
+    if crawl is None or not crawl.prevalence["counted"]["pages"]:
+        why = "the scan found no page" if crawl else "the run has no finished scan"
+        return [Verdict(claim, "not measured", caveats=(why,)) for claim in LIMITS]
+    return [_judge(claim, crawl) for claim in LIMITS]
+
+
+def _judge(claim: Limit, crawl: Crawl) -> Verdict:
+    audited = crawl.prevalence.get("audited")
+    share = _share(claim, audited or crawl.prevalence["counted"])
+    if share is None:
+        return Verdict(claim, "not measured", caveats=("it needs an audit with --kinds",))
+    whole = "of pages with dialogue are authentic" if claim is AUTHENTIC else "of pages"
+    measured = f"{share_text(share)} {'of words' if claim is PRETRAINING else whole}"
+    if not audited:
+        return Verdict(claim, "undecided", f"Counted: {measured}", ("not audited: the count holds false alarms",))
+    measured = f"Audited {labellers(audited)}: {measured}"
+    if not audited["verified"]:
+        return Verdict(claim, "undecided", measured, ("the audit is not verified",))
+    if crawl.prevalence["counted"]["shards"] == 1:
+        return Verdict(claim, "undecided", measured, ("one shard describes only itself",))
+
+    shares = [share]
+    if (deduplicated := (crawl.prevalence.get("deduplicated") or {}).get("audited")) and claim is not AUTHENTIC:
+        shares += filter(None, [_share(claim, deduplicated)])
+    first, *others = (_outcome(one, claim.limit) for one in shares)
+    if first == "undecided":
+        return Verdict(claim, first, measured, ("the interval holds the limit",))
+    if others and others != [first]:
+        return Verdict(claim, "undecided", measured, (f"{first} over all pages, {others[0]} without duplicates",))
+    assumed = first == "holds" and any(_needs_assumption(claim, one, audited) for one in shares)
+    caveats = [f"if screened-out pages hold at most {HIDDEN_SHARE:.0%} of conversations"] * assumed
+    return Verdict(claim, first, measured, (*caveats, *_scope(crawl)))
+
+
+def _share(claim: Limit, estimate: Row) -> Row | None:
+    if claim is AUTHENTIC:
+        return (estimate.get("kinds") or {}).get("authentic_share_of_dialogue")
+    if claim is PRETRAINING:
+        words = estimate["words"]
+        return {name: words[name] and WEB_SHARE * words[name] for name in words if name.startswith(("value", "ci_"))}
+    return estimate
+
+
+def _outcome(share: Row, limit: float) -> Outcome:
+    if share["ci_high"] is not None and share["ci_high"] <= limit:
+        return "holds"
+    return "reversed" if share["ci_low"] is not None and share["ci_low"] > limit else "undecided"
+
+
+def _needs_assumption(claim: Limit, share: Row, audited: Row) -> bool:
+    return bool(audited["assumption"] if claim is AUTHENTIC else share["ci_high_no_assumption"] > claim.limit)
+
+
+def _scope(crawl: Crawl) -> Iterator[str]:
+    if not crawl.is_dump:
+        yield "for the files that were scanned, not for a random draw from a named dump"
+    if (shards := crawl.prevalence["counted"]["shards"]) < ENOUGH_SHARDS:
+        yield f"rough, from {shards} shards"
+    if failed := crawl.ledger["shards"]["failed"]:
+        yield f"without {plural(len(failed), 'shard')} that could not be read"

@@ -1,0 +1,159 @@
+"""The page that compares several runs, and the table of what differs in how they were made."""
+
+import json
+from collections import Counter
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from typing import Any, TypeVar
+
+from conv_attn.report.answers import answers
+from conv_attn.report.comparison_tables import comparison_tables
+from conv_attn.report.content import Item, Links, Methods, Page, Section
+from conv_attn.report.controls import control_tables
+from conv_attn.report.figures import side_by_side
+from conv_attn.report.figures.crawl import prevalence_plots
+from conv_attn.report.figures.looks import domain_looks
+from conv_attn.report.measurements import Crawl, Model, roles_of
+from conv_attn.report.methods import methods
+from conv_attn.report.results import Results
+from conv_attn.report.sections import claims
+from conv_attn.report.tables import Row, Table, listed, some
+from conv_attn.report.themes import theme_tables
+from conv_attn.report.trend import trend_table
+from conv_attn.settings import MAIN_VARIANT, ReadSettings, Resources
+
+# Where the work ran, and how paths were spelled: inputs are compared by their content.
+IGNORED = {*vars(Resources()), "gpus_per_replica", "kernel", "mirror", "connections", "examples", "private", "revision"}
+IGNORED |= {"sources", "classifier", "sheet", "labels", "semicolons"}
+SUBJECTS = {"attention": ("model", "inputs.model."), "scan": ("inputs.listing.",)}
+"""What such runs are expected to differ in."""
+DEFAULTS = vars(ReadSettings())
+Subject = TypeVar("Subject", Model, Crawl)
+
+
+class Compared:
+    def __init__(self, runs: Mapping[str, Results]) -> None:
+        """`runs` are by their names. A model or a crawl that two of them have is called after its run."""
+        self.runs = runs
+        self.models = _named([(run, model) for run, one in runs.items() for model in one.models])
+        self.crawls = _named([(run, crawl) for run, one in runs.items() for crawl in one.crawls])
+        self.themes = {run: one for run, one in runs.items() if one.themes}
+        records = {
+            "attention": {model.name: model.main.record for model in self.models},
+            "themes": {run: one.stages["themes"] for run, one in self.themes.items()},
+            **{
+                stage: {crawl.name: crawl.stages[stage] for crawl in self.crawls if stage in crawl.stages}
+                for stage in ("scan", "audit")
+            },
+        }
+        self.differences = {stage: _differences(stage, own) for stage, own in records.items() if len(own) > 1}
+
+    def cautions(self) -> list[str]:
+        concerned: dict[str, list[str]] = {}
+        for run, one in self.runs.items():
+            for caution in one.cautions:
+                concerned.setdefault(caution, []).append(run)
+        cautions = [text + f" ({listed(runs)})" * (len(runs) < len(self.runs)) for text, runs in concerned.items()]
+        for stage, table in self.differences.items():
+            if names := [
+                row[0] for row in table.rows if not row[0].startswith((*SUBJECTS.get(stage, ()), "versions."))
+            ]:
+                cautions.append(
+                    f"These {stage} runs were not made alike, which can explain a difference between them: {some(names)}."
+                )
+        for stage, found in (("attention stage", "models"), ("scan", "crawls")):
+            if getattr(self, found) and (without := [run for run, one in self.runs.items() if not getattr(one, found)]):
+                cautions.append(f"There is no finished {stage} in {listed(without)}.")
+        return cautions
+
+    def attention_tables(self) -> Iterator[Table]:
+        runs = [{"model": one.name, "variant": MAIN_VARIANT} | one.main.summary for one in self.models]
+        yield from comparison_tables({"runs": runs, "effects": []}) if runs else ()
+
+    def crawl_tables(self) -> Iterator[Table]:
+        if self.crawls:
+            yield trend_table({crawl.name: crawl for crawl in self.crawls}, "run")
+
+    def page(self, addresses: dict[str, str | None]) -> Page:
+        """`addresses` are those of the runs' own reports."""
+        cautions, themes = self.cautions(), {f" in {run}": one.themes or {} for run, one in self.themes.items()}
+        sections = [
+            Section("Answers", list(answers(self.models, self.crawls, themes)) or ["No stage is finished yet."]),
+            Section("Claims", list(claims(self.models, self.crawls, cautions)), "The paper's claims, one by one"),
+            Section(
+                "Settings",
+                list(self.differences.values()) or ["No two of the runs share a finished stage."],
+                "Where the runs differ",
+            ),
+            Section("Attention", list(self._attention())),
+            Section("Crawls", [*self.crawl_tables(), *prevalence_plots("prevalence", self.crawls)]),
+            Section("Themes", list(self._themes())),
+            Section("Methods", [Methods(paragraphs)] if (paragraphs := self._methods()) else []),
+            Section("The runs", [Links("Each one's own report has the paper's figures", addresses)]),
+        ]
+        return Page(f"A comparison of {listed(self.runs)}", cautions, [one for one in sections if one.content])
+
+    def _attention(self) -> Iterator[Item]:
+        roles: dict[str, str | None] = {}
+        for one in self.runs.values():
+            roles |= {name: role for name, role in one.roles.items() if name not in roles}
+        looks = domain_looks(roles)
+        yield from self.attention_tables()
+        yield from side_by_side.whole_model_differences(self.models, looks)
+        yield from side_by_side.models_by_depth(self.models, looks)
+        yield from control_tables(self.models)
+
+    def _themes(self) -> Iterator[Item]:
+        if len(self.themes) > 1:
+            yield "Each run has clustered its own themes, so compare domains within a run only."
+        for run, one in self.themes.items():
+            table = theme_tables(one.themes or {})[0]
+            yield replace(table, title=f"{table.title}: {run}")
+
+    def _methods(self) -> list[str]:
+        return [
+            f"[{run}] {text}" if not number else text
+            for run, one in self.runs.items()
+            for number, text in enumerate(methods(one))
+        ]
+
+
+def _named(found: list[tuple[str, Subject]]) -> list[Subject]:
+    names = Counter(one.name for _, one in found)
+    runs = Counter(run for run, _ in found)
+    return [
+        replace(one, name=f"{one.name} in {run}" if runs[run] > 1 else run) if names[one.name] > 1 else one
+        for run, one in found
+    ]
+
+
+def _differences(stage: str, records: dict[str, Row]) -> Table:
+    flat = [dict(_flattened(record)) for record in records.values()]
+    keys = dict.fromkeys(key for one in flat for key in one)
+    rows = [[key, *(one.get(key, "") for one in flat)] for key in keys]
+    rows = [row for row in rows if len(set(row[1:])) > 1]
+    notes = ["Inputs are compared by their content. Paths, and where the work ran, are left out."]
+    notes += ["All else is the same." if rows else "Nothing differs."]
+    return Table(f"What differs in {stage}", ["Setting or input", *records], rows, notes, 1 + len(records))
+
+
+def _flattened(record: Row) -> Iterator[tuple[str, str]]:
+    def walk(path: str, value: Any) -> Iterator[tuple[str, str]]:
+        if isinstance(value, dict):
+            yield from (pair for key, one in value.items() for pair in walk(f"{path}.{key}", one))
+        elif value is not None:
+            yield path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
+
+    def heeded(settings: Row) -> Row:
+        return {key: value for key, value in settings.items() if key not in IGNORED}
+
+    settings = heeded(record["settings"])
+    if domains := settings.get("domains"):
+        roles = roles_of(domains)
+        # A run from before a setting existed has its default.
+        settings["domains"] = {name: heeded(DEFAULTS | one) | {"role": roles[name]} for name, one in domains.items()}
+    for key, value in (settings | {"inputs": record["inputs"]}).items():
+        yield from walk(key, value)
+    versions = record.get("versions", [])
+    for name in dict.fromkeys(name for used in versions for name in used):
+        yield f"versions.{name}", "/".join(dict.fromkeys(used[name] for used in versions if name in used))

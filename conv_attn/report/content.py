@@ -1,0 +1,60 @@
+"""What a page is made of. `page.html.jinja` has a macro for each kind of item."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from conv_attn.report.answers import Answer
+from conv_attn.report.example_pages import ExamplePages
+from conv_attn.report.explorer import Explorer
+from conv_attn.report.figures.plots import Plot
+from conv_attn.report.tables import Row, Table
+
+
+@dataclass(frozen=True)
+class HeadExample:
+    example: Row
+    """As in examples.json."""
+    plots: dict[str, Plot]
+    """Its texts for print, by domain."""
+
+
+@dataclass(frozen=True)
+class Links:
+    title: str
+    addresses: dict[str, str | None]
+    """By their text."""
+
+
+@dataclass(frozen=True)
+class Methods:
+    paragraphs: list[str]
+
+
+@dataclass(frozen=True)
+class Record:
+    title: str
+    text: str
+
+
+Item = str | Table | Plot | Answer | HeadExample | Explorer | ExamplePages | Links | Methods | Record
+
+
+@dataclass(frozen=True)
+class Section:
+    short: str
+    """For the list of contents."""
+    content: list[Item]
+    title: str = ""
+
+
+@dataclass(frozen=True)
+class Page:
+    subject: str
+    cautions: list[str]
+    sections: list[Section]
+
+    def items(self) -> Iterator[Item]:
+        """With the figures that others hold."""
+        for item in (item for section in self.sections for item in section.content):
+            yield item
+            yield from item.plots.values() if isinstance(item, HeadExample) else ()

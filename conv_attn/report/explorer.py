@@ -1,0 +1,57 @@
+"""The head explorer's data: every head's numbers, packed small enough for a page. `explorer.js` unpacks them."""
+
+import base64
+import zlib
+from dataclasses import dataclass
+
+import numpy as np
+
+from conv_attn.attention.sums import HEAD_METRICS
+from conv_attn.report.claims.paper import ALPHA
+from conv_attn.report.figures.heat_maps import grids
+from conv_attn.report.figures.looks import Looks
+from conv_attn.report.measurements import Measurement, where
+from conv_attn.report.tables import Row, metric_label
+
+KEPT_BYTES = {"value": 3, "half": 2, "q": 2, "d": 2}
+"""Of a float32, from the top: almost five digits for a value, and more than two for the others."""
+
+
+@dataclass(frozen=True)
+class Explorer:
+    data: Row
+
+
+def explorer(measurement: Measurement, looks: Looks) -> Explorer:
+    """A series is a domain, or a domain minus a baseline. Each of its `fields` is [metrics, layers, heads]."""
+    domains = list(measurement.summary["domains"])
+    pairs = [(name, baseline) for baseline, names in measurement.summary["differences"].items() for name in names]
+    series, planes = [], []
+    for name, baseline in [*((name, None) for name in domains), *pairs]:
+        table = where(measurement.table("heads" if baseline is None else "differences"), domain=name)
+        table = table if baseline is None else where(table, baseline=baseline)
+        columns = ("value", "ci_high") + ("q_value", "effect_size") * (baseline is not None)
+        value, high, *tests = (np.stack([grids(table, m, column)[name] for m in HEAD_METRICS]) for column in columns)
+        fields = {"value": value, "half": high - value}
+        if tests:
+            # The sign says whether q is below the level, which rounding must not change.
+            fields |= {"q": np.where(tests[0] < ALPHA, -tests[0], tests[0]), "d": tests[1]}
+        planes += [_packed(numbers, KEPT_BYTES[field]) for field, numbers in fields.items()]
+        place = {"domain": domains.index(name), "baseline": None if baseline is None else domains.index(baseline)}
+        series.append(place | {"fields": [[field, KEPT_BYTES[field]] for field in fields]})
+    return Explorer(
+        {
+            "layers": measurement.shape[0],
+            "heads": measurement.shape[1],
+            "metrics": [metric_label(metric) for metric in HEAD_METRICS],
+            "domains": [{"name": name, "colour": looks[name]["color"]} for name in domains],
+            "series": series,
+            "numbers": base64.b64encode(zlib.compress(b"".join(planes))).decode(),
+        }
+    )
+
+
+def _packed(numbers: np.ndarray, kept: int) -> bytes:
+    """Rounded; then all first bytes, all second bytes and so on, which compress far better."""
+    bits = numbers.astype(np.float32).ravel().view(np.uint32) + np.uint32(1 << (31 - 8 * kept))
+    return bits.astype(">u4").view(np.uint8).reshape(-1, 4)[:, :kept].T.tobytes()

@@ -1,0 +1,136 @@
+"""What all figures share: their size and type, their legend, and how they become files.
+
+Margins are fixed, in inches: matplotlib's layout engines would cost more than the drawing.
+"""
+
+from __future__ import annotations
+
+import io
+import math
+import re
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+from conv_attn.hashing import file_name
+from conv_attn.report.figures.looks import Looks
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+    from matplotlib.figure import Figure
+
+WIDTH, DPI = 7.0, 200
+"""Both columns of a paper."""
+CHARACTER = 0.072
+"""About the width of one, in inches."""
+STYLE: dict[str, Any] = {
+    "font.size": 8,
+    "axes.titlesize": 8,
+    "axes.titley": 1.0,
+    "axes.linewidth": 0.6,
+    "axes.spines.top": False,
+    "axes.spines.right": False,
+    "axes.formatter.useoffset": False,
+    **{f"{axis}tick.{key}": size for axis in "xy" for key, size in (("labelsize", 7), ("major.width", 0.6))},
+    "text.parse_math": False,
+    "text.hinting": "no_hinting",
+    "pdf.fonttype": 42,
+}
+MISSING_GLYPHS = " The font lacks some characters, which show as boxes; the page and its tables spell them out."
+
+
+@dataclass(frozen=True)
+class Plot:
+    name: str
+    """Safe as a file name."""
+    caption: str
+    draw: Callable[[], Figure]
+    original: str = ""
+    """Its counterpart in the paper, such as `Figure 4`."""
+
+
+@dataclass(frozen=True)
+class Drawn:
+    images: dict[str, bytes]
+    """By format: png and pdf."""
+    remark: str = ""
+
+
+def render(plot: Plot) -> Drawn:
+    from matplotlib import style
+
+    images = {}
+    with style.context(["default", STYLE]), warnings.catch_warnings(record=True) as warned:
+        warnings.simplefilter("always")
+        figure = plot.draw()
+        for kind, options in (
+            ("png", {"pil_kwargs": {"compress_level": 3}}),
+            ("pdf", {"metadata": {"CreationDate": None}}),
+        ):
+            figure.savefig(content := io.BytesIO(), format=kind, dpi=DPI, **options)
+            images[kind] = content.getvalue()
+    others = [one for one in warned if not re.match("Glyph .* missing", str(one.message))]
+    for one in others:
+        warnings.warn_explicit(one.message, one.category, one.filename, one.lineno)
+    return Drawn(images, MISSING_GLYPHS * (len(others) < len(warned)))
+
+
+def paper_name(number: int, *parts: str) -> str:
+    return f"figure-{number:02}-{safe_name(*parts)}"
+
+
+def safe_name(*parts: str) -> str:
+    """Distinct for distinct parts."""
+    return "-".join(part if re.fullmatch(r"[a-z0-9_-]{1,40}", part) else file_name(part) for part in parts)
+
+
+def label(name: str, most: int = 28) -> str:
+    """On one line. A long one loses its middle, since names that are alike mostly differ at one end."""
+    name = "".join(character if character.isprintable() else " " for character in name)
+    return name if len(name) <= most else f"{name[: most // 2]}…{name[-((most - 1) // 2) :]}"
+
+
+def panels(
+    rows: int,
+    columns: int,
+    height: float,
+    *,
+    legend: Looks | None = None,
+    left: float = 0.62,
+    right: float = 0.12,
+    gap: float = 0.62,
+    above: float = 0.25,
+    below: float = 0.42,
+) -> tuple[Figure, list[Axes]]:
+    """Row by row. `height` is one panel's, and `above` and `below` are the room for its title and its x axis."""
+    from matplotlib.figure import Figure
+
+    names = [label(name, 44) for name in legend or ()]
+    across = max(1, min(len(names), int(WIDTH / (max(map(len, names), default=0) * CHARACTER + 0.55))))
+    top, pitch = 0.18 * math.ceil(len(names) / across) + 0.06 * bool(names), above + height + below
+    figure = Figure((WIDTH, total := top + rows * pitch))
+    width = (WIDTH - left - right - gap * (columns - 1)) / columns
+    corners = [(left + x * (width + gap), y * pitch + below) for y in reversed(range(rows)) for x in range(columns)]
+    if legend:
+        _add_legend(figure, names, legend, across)
+    return figure, [figure.add_axes((x / WIDTH, y / total, width / WIDTH, height / total)) for x, y in corners]
+
+
+def _add_legend(figure: Figure, names: list[str], looks: Looks, columns: int) -> None:
+    from matplotlib.lines import Line2D
+
+    handles = [Line2D([], [], markersize=4, linewidth=1.2, **look) for look in looks.values()]
+    options = {"ncols": columns, "frameon": False, "borderaxespad": 0.1, "handlelength": 2.6, "columnspacing": 1.4}
+    legend = figure.legend(handles, ["x"] * len(names), loc="upper center", **options)
+    # Set afterwards, or matplotlib would hide a name that starts with _.
+    for text, name in zip(legend.get_texts(), names, strict=True):
+        text.set_text(name)
+
+
+def few_ticks(axes: Axes, *, integer: str = "") -> None:
+    """`integer` names the axes that count something."""
+    for name in ("x", "y"):
+        axes.locator_params(
+            name, nbins=5, integer=name in integer, steps=[1, 2, 5, 10], min_n_ticks=1 if name in integer else 3
+        )

@@ -1,0 +1,124 @@
+"""What a report speaks of: models, each measured under its own settings and under controls, and scanned crawls."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import get_args
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from conv_attn.report.tables import Row
+from conv_attn.settings import MAIN_VARIANT, Role, is_dump
+from conv_attn.store import attention
+from conv_attn.store.crawl import LEDGER, PREVALENCE
+from conv_attn.store.run import RunFolder
+
+ROLES: tuple[str, ...] = get_args(Role)
+
+
+@dataclass(frozen=True, eq=False)
+class Measurement:
+    """A finished attention stage: one model under one variant."""
+
+    variant: str
+    folder: RunFolder
+    record: Row
+    """As in run.json."""
+    summary: Row
+    tables: dict[str, pa.Table] = field(default_factory=dict, repr=False)
+    """Those that have been read."""
+
+    @classmethod
+    def read(cls, folder: RunFolder, variant: str = MAIN_VARIANT) -> Measurement | None:
+        record = folder.stages().get("attention", {"finished": False})
+        return cls(variant, folder, record, folder.read_json(attention.SUMMARY)) if record["finished"] else None
+
+    @property
+    def settings(self) -> Row:
+        return dict(self.record["settings"])
+
+    @cached_property
+    def roles(self) -> dict[str, str | None]:
+        return roles_of(self.settings["domains"])
+
+    def playing(self, role: str | None) -> list[str]:
+        return [name for name, own in self.roles.items() if own == role]
+
+    def table(self, name: str) -> pa.Table:
+        if name not in self.tables:
+            columns = ["domain", "group", "tokens"] if name == "documents" else None
+            self.tables[name] = self.folder.read_table(attention.table_name(name), columns)
+        return self.tables[name]
+
+    @cached_property
+    def shape(self) -> tuple[int, int]:
+        """Layers and heads."""
+        layers, heads = (pc.max(self.table(f"by_{axis}")[axis]).as_py() + 1 for axis in ("layer", "head"))
+        return layers, heads
+
+
+@dataclass(frozen=True)
+class Model:
+    name: str
+    main: Measurement
+    controls: tuple[Measurement, ...] = ()
+    lacking: tuple[str, ...] = ()
+    """The variants that its study lists, and that are unfinished or not in the folder."""
+
+    @property
+    def measurements(self) -> tuple[Measurement, ...]:
+        return self.main, *self.controls
+
+
+@dataclass(frozen=True)
+class Crawl:
+    """A finished scan."""
+
+    name: str
+    folder: RunFolder
+    stages: Row
+    """The finished ones."""
+    ledger: Row
+    prevalence: Row
+
+    @classmethod
+    def read(cls, folder: RunFolder) -> Crawl | None:
+        """An unfinished audit has no results: any in the folder are from before it was extended."""
+        stages = {name: stage for name, stage in folder.stages().items() if stage["finished"]}
+        if "scan" not in stages:
+            return None
+        prevalence = folder.read_json(PREVALENCE)
+        if "audit" not in stages:
+            for estimates in filter(None, (prevalence, prevalence.get("deduplicated"))):
+                estimates["audited"] = None
+        first = stages["scan"]["settings"]["sources"][0]
+        return cls(first if is_dump(first) else "the crawl", folder, stages, folder.read_json(LEDGER), prevalence)
+
+    @property
+    def settings(self) -> Row:
+        return dict(self.stages["scan"]["settings"])
+
+    @property
+    def is_dump(self) -> bool:
+        return all(map(is_dump, self.settings["sources"]))
+
+
+def roles_of(domains: dict[str, Row]) -> dict[str, str | None]:
+    """From a stage's settings."""
+    return {name: one.get("role") or (name if name in ROLES else None) for name, one in domains.items()}
+
+
+def private_domains(settings: Row) -> list[str]:
+    return [name for name, domain in settings["domains"].items() if domain.get("private")]
+
+
+def where(table: pa.Table, **values: str) -> pa.Table:
+    for column, value in values.items():
+        table = table.filter(pc.equal(table[column], value))
+    return table
+
+
+def distinct(table: pa.Table, column: str) -> list[str]:
+    return list(table[column].unique().to_pylist())

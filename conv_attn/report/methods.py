@@ -1,0 +1,156 @@
+"""The methods paragraph: settings, versions, data credit and limits, in words that can be pasted into a paper."""
+
+from collections.abc import Iterator, Sequence
+
+from conv_attn.report.claims.paper import CITATION
+from conv_attn.report.measurements import Crawl, Measurement, Model, private_domains
+from conv_attn.report.prevalence_tables import labellers
+from conv_attn.report.results import Results
+from conv_attn.report.tables import Row, listed, plural, some
+
+WORDING: dict[str, dict[str, str]] = {
+    "length": {"matched": "only full windows were used", "natural": "shorter documents were used too"},
+    "window": {"random": "windows began at a random place", "start": "windows began at the document's start"},
+    "speakers": {
+        "keep": "speaker labels were kept",
+        "anonymous": "speaker labels were made anonymous",
+        "drop": "speaker labels were dropped",
+    },
+    "markup": {"strip": "transcribers' marks were removed", "keep": "transcribers' marks were kept"},
+    "turns": {"keep": "turns stayed in order", "shuffled": "turns were shuffled"},
+}
+NUMBERS = {"samples": "at most {:,} windows a domain", "tokens": "windows of {:,} tokens", "seed": "seed {}"}
+
+
+def methods(results: Results) -> list[str]:
+    """One paragraph for each model, for the themes and for each crawl; then software and data; then limits."""
+    records = [one.record for model in results.models for one in model.measurements]
+    records += [stage for crawl in results.crawls for name, stage in crawl.stages.items() if name in ("scan", "audit")]
+    paragraphs = [_attention(model) for model in results.models]
+    if results.themes:
+        records.append(results.stages["themes"])
+        paragraphs.append(_themes(results.stages["themes"], results.themes))
+    paragraphs += map(_prevalence, results.crawls)
+    return [" ".join(one) for one in (*paragraphs, _sources(records), _limits(results))] if paragraphs else []
+
+
+def _attention(model: Model) -> Iterator[str]:
+    main, settings, inputs = model.main, model.main.settings, model.main.record["inputs"]
+    precision = f", {inputs['precision']}" if inputs.get("precision") else ""
+    yield (
+        f"We measured the attention of {settings['model']} (revision {_revision(inputs['model'])}; {main.shape[0]} "
+        f"layers of {main.shape[1]} heads{precision}) on one window of {'up to ' * (settings['length'] != 'matched')}"
+        f"{settings['tokens']:,} tokens from each of a random sample of documents (seed {settings['seed']}): "
+        f"{'; '.join(_domain(main, name) for name in main.roles)}."
+    )
+    yield f"{listed(WORDING[name][settings[name]] for name in WORDING).capitalize()}."
+    yield (
+        "Distance is the attention-weighted mean of how far back a token attends, and entropy is that of a token's "
+        "attention weights, in nats; both are averaged over tokens, and differences are domain minus baseline."
+    )
+    grouped = [name for name, one in main.summary["sampling"].items() if one["grouped"]]
+    units = f"documents, or over groups of them in {listed(grouped)}" if grouped else "documents"
+    yield (
+        f"Intervals are 95% t intervals over {units} (Welch's for differences); those across corpora count each corpus "
+        "once. Heads were tested with the Benjamini-Hochberg correction over all heads and metrics of a comparison, and "
+        "the claims of the original study with Holm's."
+    )
+    if model.controls:
+        yield f"The controls were {listed(f'{one.variant} ({changes(main, one)})' for one in model.controls)}."
+
+
+def _domain(measurement: Measurement, name: str) -> str:
+    counts, role = measurement.summary["domains"][name], measurement.roles[name]
+    corpora = some(list(measurement.summary["sampling"][name]["sources"]))
+    if name in private_domains(measurement.settings):
+        corpora = plural(counts["corpora"], "private corpus", "private corpora")
+    groups = f" in {plural(counts['groups'], 'group')}" * (counts["groups"] < counts["documents"])
+    return f"{name}{f' (as {role})' * (role not in (name, None))}, {counts['documents']:,}{groups} from {corpora}"
+
+
+def changes(main: Measurement, control: Measurement) -> str:
+    own, inputs = control.settings, main.record["inputs"]["domains"]
+    changed = [WORDING[name][own[name]] for name in WORDING if own[name] != main.settings[name]]
+    changed += [words.format(own[name]) for name, words in NUMBERS.items() if own[name] != main.settings[name]]
+    others = (name for name, one in control.record["inputs"]["domains"].items() if one != inputs.get(name))
+    return "; ".join(changed + [_domain(control, name) for name in others]) or "another baseline"
+
+
+def _themes(stage: Row, summary: Row) -> Iterator[str]:
+    settings, documents = stage["settings"], next(iter(summary["domains"].values()))["documents"]
+    yield (
+        f"For themes we took {summary['words']:,} words from each of {plural(documents, 'document')} of "
+        f"{listed(summary['domains'])} (seed {settings['seed']}), embedded them in blocks with {settings['model']} "
+        f"(revision {_revision(stage['inputs']['encoder'])}), cut them where the embeddings change, and clustered the "
+        f"segments into {len(summary['themes'])} themes by k-means. Intervals allow for the documents and the clustering."
+    )
+
+
+def _prevalence(crawl: Crawl) -> Iterator[str]:
+    settings, ledger, audited = crawl.settings, crawl.ledger, crawl.prevalence.get("audited")
+    shards, base = ledger["shards"], crawl.stages["scan"]["classifier"]["settings"].get("base_model")
+    language = "any language" if settings["language"] == "all" else f"the language '{settings['language']}'"
+    drawn = f", drawn at random (seed {settings['seed']})" * (shards["done"] + len(shards["failed"]) < shards["listed"])
+    yield (
+        f"We read {shards['done']:,} of the {plural(shards['listed'], 'shard')} of {crawl.name}{drawn}: "
+        f"{plural(ledger['records'], 'record')}, of which {ledger['pages']:,} were pages with text in {language}. A page "
+        "counts as conversation if at least 300 of its words, or half of them, are transcribed unscripted speech "
+        "between two or more people."
+    )
+    classifier = f"A classifier{f' fine-tuned from {base}' * bool(base)}"
+    if settings["score_all"]:
+        yield f"{classifier} scored every page, with a threshold of {settings['threshold']:g}."
+    else:
+        yield (
+            f"{classifier} scored, with a threshold of {settings['threshold']:g}, the pages that passed a word n-gram "
+            f"screen and a random {100 * settings['random_share']:g}% of the others, weighted by their inverse share."
+        )
+    if audited:
+        yield (
+            f"A sample of the scored pages, stratified by score, got {plural(audited['labels'], 'label')} "
+            f"({labellers(audited)}) and was weighted back to the crawl."
+        )
+    yield "Intervals are 95% Fay-Feuer gamma intervals with the variance between shards added."
+    yield from filter(None, [(audited or crawl.prevalence["counted"])["assumption"]])
+    if deduplicated := crawl.prevalence.get("deduplicated"):
+        yield f"Deduplicated figures leave out {deduplicated['method']} duplicates within these shards."
+
+
+def _sources(records: Sequence[Row]) -> Iterator[str]:
+    versions: dict[str, dict[str, None]] = {}
+    for name, version in (pair for one in records for used in one.get("versions", ()) for pair in used.items()):
+        versions.setdefault(name, {})[version] = None
+    yield f"The study follows {CITATION}."
+    if versions:
+        yield f"We used {listed(name + ' ' + '/'.join(used) for name, used in versions.items())}."
+    if credits := {one["name"]: one for record in records for one in record.get("credits") or ()}:
+        parts = ((one["title"], filter(None, map(one.get, ("credit", "licence", "url")))) for one in credits.values())
+        named = (f"{title} ({'; '.join(details)})" for title, details in parts)
+        yield f"Data: {listed(named)}."
+
+
+def _limits(results: Results) -> Iterator[str]:
+    yield "Limits."
+    if results.models:
+        yield (
+            "Intervals over documents hold for these corpora, and every result for the model that was measured, whose "
+            "training data may include these texts. The original study's entropy and interdependency are on other "
+            "scales, so their sizes are not compared."
+        )
+    for model in results.models:
+        prefix = f"With {model.name}: " * (len(results.models) > 1)
+        if single := [name for name, one in model.main.summary["domains"].items() if one["corpora"] == 1]:
+            yield f"{prefix}There is only one corpus of {listed(single)}."
+        yield from (prefix + caution for caution in model.main.summary["cautions"])
+    yield from results.themes["cautions"] if results.themes else ()
+    for crawl in results.crawls:
+        prefix, audited = f"In {crawl.name}: " * (len(results.crawls) > 1), crawl.prevalence.get("audited")
+        if not audited:
+            yield f"{prefix}The count was not audited, and includes the classifier's false alarms."
+        warnings = crawl.prevalence["counted"]["warnings"] + (audited["warnings"] if audited else [])
+        yield from (prefix + warning for warning in dict.fromkeys(warnings))
+    yield from results.cautions
+
+
+def _revision(identity: Row) -> str:
+    return str(identity["revision"])[:12]

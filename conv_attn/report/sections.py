@@ -1,0 +1,176 @@
+"""One run's page, section by section."""
+
+import json
+from collections.abc import Iterator, Sequence
+
+from conv_attn.report import attention_tables as tables
+from conv_attn.report import crawl_tables, prevalence_tables
+from conv_attn.report.answers import answers
+from conv_attn.report.claims.tables import claim_tables, evidence_table
+from conv_attn.report.comparison_tables import comparison_tables
+from conv_attn.report.content import HeadExample, Item, Links, Methods, Page, Record, Section
+from conv_attn.report.controls import control_tables
+from conv_attn.report.example_pages import example_pages
+from conv_attn.report.explorer import explorer
+from conv_attn.report.figures import curves, heat_maps, side_by_side
+from conv_attn.report.figures.crawl import funnel, prevalence_plots
+from conv_attn.report.figures.looks import Looks, domain_looks
+from conv_attn.report.figures.plots import Plot
+from conv_attn.report.figures.tokens import FIRST_FIGURE, token_figures
+from conv_attn.report.measurements import ROLES, Crawl, Measurement, Model, private_domains
+from conv_attn.report.methods import methods
+from conv_attn.report.model_card import classifier_table
+from conv_attn.report.results import Results
+from conv_attn.report.tables import Row, Table, listed
+from conv_attn.report.themes import theme_tables
+from conv_attn.report.trend import trend_table
+from conv_attn.store import attention
+
+NO_CONTROL = (
+    "No control was run. A study's `variants` repeat the run at natural lengths, without speaker labels or beside "
+    "scripted dialogue, which shows whether a difference is owed to those."
+)
+
+
+def run_page(results: Results) -> Page:
+    looks, own, crawl = domain_looks(results.roles), results.attention, results.crawl
+    themes = {"": results.themes} if results.themes else {}
+    sections = [
+        Section("Answers", list(answers(results.models, results.crawls, themes)) or ["No stage is finished yet."]),
+        Section(
+            "Claims", list(claims(results.models, results.crawls, results.cautions)), "The paper's claims, one by one"
+        ),
+    ]
+    if own:
+        sections += _attention(own, looks)
+    if results.models:
+        sections.append(
+            Section("Models and controls" if len(results.models) > 1 else "Controls", list(_controls(results, looks)))
+        )
+    if results.themes:
+        sections.append(Section("Themes", list(_themes(results)), "How does each domain move between themes?"))
+    if results.dumps:
+        trend: list[Item] = [trend_table(results.dumps), *prevalence_plots("trend", results.crawls)]
+        sections.append(Section("Trend", trend, "How does the share of conversation change?"))
+    if crawl:
+        sections.append(Section("Crawl", list(_crawl(crawl)), f"How much of {crawl.name} is conversation?"))
+    if paragraphs := methods(results):
+        records = (
+            Record(f"The {name} stage's settings, inputs and versions", _json(one))
+            for name, one in results.stages.items()
+        )
+        sections.append(Section("Methods", [Methods(paragraphs), *records]))
+    if results.children:
+        below = {name: folder.root.removeprefix(results.folder.root) for name, folder in results.children.items()}
+        addresses: dict[str, str | None] = {name: f"..{place}/report/index.html" for name, place in below.items()}
+        sections.append(Section("Further reports", [Links("Each has its own figures and tables", addresses)]))
+    subject = listed([one.name for one in (*results.models, *results.crawls)] or ["a run"])
+    page = Page(f"A report on {subject}", results.cautions, sections)
+    sections.append(Section("Index", [_index(page, results)], "The paper's figures and tables"))
+    return page
+
+
+def claims(models: Sequence[Model], crawls: Sequence[Crawl], cautions: list[str]) -> Iterator[Item]:
+    yield from claim_tables(models, crawls, cautions)
+    if models and (evidence := evidence_table(models)).rows:
+        yield evidence
+
+
+def _attention(own: Measurement, looks: Looks) -> Iterator[Section]:
+    summary, compared = own.summary, len(own.roles) > 1
+    by_source = (own.table(name).to_pylist() for name in ("by_source", "by_source_differences"))
+    overview: list[Item] = [*tables.headline(summary), *tables.corpora_tables(summary, *by_source)]
+    overview += [tables.sampling_table(summary), *tables.reading_tables("What was read", summary)]
+    overview += _private(own.settings, "text, file names and speakers")
+    yield Section("Overview", overview, f"How does {own.settings['model']} attend to each domain?")
+    if compared:
+        distance = [*heat_maps.difference_maps(own, "distance"), *curves.distance_profiles(own, looks)]
+        yield Section("Distance", [tables.distance_table(summary), *distance], "Attention distance")
+    entropy = [heat_maps.entropy_map(own), *heat_maps.difference_maps(own, "entropy")]
+    yield Section("Entropy", [*entropy, *curves.entropy_profiles(own, looks)], "Attention entropy")
+    yield Section("Interdependency", [tables.overall_table(summary), curves.weights(own, looks)])
+    yield Section(
+        "Hidden states", [*curves.embeddings(own, looks), tables.separation_table(own.table("separation").to_pylist())]
+    )
+    ranked = [tables.ranked_table(own.table("ranked_heads").to_pylist())] if compared else []
+    yield Section("Head explorer", [explorer(own, looks), *ranked])
+    if examples := list(_examples(own)):
+        yield Section("Examples", examples, "The heads whose entropy differs most, token by token")
+
+
+def _examples(own: Measurement) -> Iterator[Item]:
+    """As in the paper, the head for print is one that sets conversation apart, if there is any."""
+    examples = own.folder.read_json(attention.EXAMPLES)
+    examples.sort(key=lambda one: "conversation" not in (own.roles[one["domain"]], own.roles[one["baseline"]]))
+    if examples:
+        yield (
+            "The start of each domain's first window, which is a random one and is not chosen to look convincing. Early "
+            "tokens have little to attend to, and are pale for that reason alone. In the files for print, ↵ is a line "
+            "break and □ a character that the font lacks."
+        )
+        yield from _private(own.settings, "texts")
+    for number, one in enumerate(examples):
+        yield HeadExample(one, token_figures(one, own.roles) if number == 0 and one.get("texts") else {})
+
+
+def _private(settings: Row, what: str) -> Iterator[Item]:
+    if names := private_domains(settings):
+        yield f"Private: {listed(names)}. {'Its' if len(names) == 1 else 'Their'} {what} are not kept or shown."
+
+
+def _controls(results: Results, looks: Looks) -> Iterator[Item]:
+    if not any(model.controls or model.lacking for model in results.models):
+        yield NO_CONTROL
+    yield from side_by_side.whole_model_differences(results.models, looks)
+    yield from control_tables(results.models)
+    yield from comparison_tables(results.comparison) if results.comparison else ()
+    yield from side_by_side.models_by_depth(results.models, looks) if len(results.models) > 1 else ()
+    if results.attention:
+        yield curves.positions(results.attention, looks)
+
+
+def _themes(results: Results) -> Iterator[Item]:
+    assert results.themes
+    yield from theme_tables(results.themes)
+    yield from tables.reading_tables("What was read for themes", results.themes)
+    yield from _private(results.stages["themes"]["settings"], "words")
+
+
+def _crawl(crawl: Crawl) -> Iterator[Item]:
+    yield from prevalence_tables.headline(crawl.prevalence, crawl.ledger)
+    yield funnel(crawl)
+    yield crawl_tables.ledger_table(crawl.ledger)
+    yield example_pages(crawl)
+    yield from crawl_tables.breakdown(crawl.prevalence)
+    yield classifier_table(crawl.stages["scan"]["classifier"])
+
+
+def _index(page: Page, results: Results) -> Table:
+    """Each original's counterpart, or why there is none."""
+    found: dict[str, str] = {}
+    for item in page.items():
+        if isinstance(item, Plot | Table):
+            found.setdefault(item.original, f"figures/{item.name}" if isinstance(item, Plot) else item.title)
+    originals = [*(f"Figure {number}" for number in range(1, 15)), *(f"Table {number}" for number in range(1, 4))]
+    rows = [[name, found.get(name) or f"Not here: {_why_not(name, results)}"] for name in originals]
+    return Table("Where each counterpart is", ["In the paper", "Here"], rows, labels=2)
+
+
+def _why_not(original: str, results: Results) -> str:
+    own, number = results.attention, int(original.split()[1])
+    if original == "Table 1":
+        elsewhere = results.crawls and not results.crawl
+        return "see each dump's report" if elsewhere else "it needs a finished scan that found pages"
+    if not own:
+        return "see each model's report" if results.models else "it needs a finished attention stage"
+    if number < FIRST_FIGURE:
+        return "it needs four windows that differ" if number == 8 else "it needs two domains"
+    if not (names := own.playing(role := ROLES[number - FIRST_FIGURE])):
+        return f"no domain has the role {role}"
+    if set(names) <= set(private_domains(own.settings)):
+        return f"{listed(names)} is private"
+    return "no head's entropy differs at q < 0.05" if own.settings["examples"] else "the run keeps no examples"
+
+
+def _json(record: Row) -> str:
+    return json.dumps(record, indent=2, ensure_ascii=False)

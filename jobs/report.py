@@ -1,0 +1,81 @@
+"""`conv-attn report`: one run's report, or a page that compares several. It needs no model and no Ray."""
+
+import os
+from collections.abc import Sequence
+from pathlib import PurePosixPath
+from urllib.parse import quote
+
+from conv_attn import s3
+from conv_attn.errors import UserError
+from conv_attn.files import short_names
+from conv_attn.hashing import digest
+from conv_attn.report.compared import Compared
+from conv_attn.report.page import PAGE, REPORT, headline_tables, write_page, write_report
+from conv_attn.report.results import Results
+from conv_attn.report.table_files import unique_name
+from conv_attn.store.folder import Folder
+from conv_attn.store.run import MANIFEST, RunFolder, check_writable
+from jobs.terminal import print_tables, printable
+
+COMPARED = "compared.json"
+"""Lists the runs, and marks a folder that a comparison may write over."""
+
+
+def report(runs: Sequence[str], out: str | None) -> None:
+    folders = [RunFolder.open(run) for run in runs]
+    if len({os.path.realpath(folder.root) for folder in folders}) < len(folders):
+        raise UserError("A run is listed twice. List each once.")
+    if len(folders) > 1:
+        _compare(folders, out)
+    elif out:
+        raise UserError("--out is for a comparison of several runs. One run's report goes into its own folder.")
+    else:
+        publish(*folders)
+
+
+def publish(run: RunFolder) -> None:
+    """Writes the report, and prints the headline figures and the report's path."""
+    results = Results.read(run)
+    path = write_report(results)
+    print_tables(headline_tables(results))
+    print_cautions(results.cautions)
+    print(printable(f"\nReport: {path}"))
+
+
+def print_cautions(cautions: list[str]) -> None:
+    for caution in cautions:
+        print(printable(f"\n{caution}"))
+
+
+def _compare(runs: Sequence[RunFolder], out: str | None) -> None:
+    """The runs are only read."""
+    short = short_names({PurePosixPath(run.root) for run in runs})
+    named = {short[PurePosixPath(run.root)]: run for run in runs}
+    default = f"{unique_name('comparison ' + ' '.join(named), ())}-{digest(*(run.root for run in runs))[:6]}"
+    folder = _destination(out or default)
+    compared = Compared({name: Results.read(run) for name, run in named.items()})
+    page = compared.page({f"{name}: {run.root}": _address(run, folder) for name, run in named.items()})
+    folder.write_json(COMPARED, {name: run.root for name, run in named.items()})
+    path = write_page(folder, page)
+    print_tables([*compared.crawl_tables(), *compared.attention_tables()])
+    print_cautions(page.cautions)
+    print(printable(f"\nReport: {path}"))
+
+
+def _destination(out: str) -> Folder:
+    check_writable(out)
+    folder = Folder.at(out)
+    if not folder.exists(COMPARED) and (folder.names("") or folder.subfolders("")):
+        raise UserError(f"{folder.root} holds other files, and the comparison would go there. Choose another --out.")
+    above, _, name = folder.root.rpartition("/")
+    if name == REPORT and Folder(above).exists(MANIFEST):
+        raise UserError(f"{folder.root} is the place of that run's own report. Choose another --out.")
+    return folder
+
+
+def _address(run: RunFolder, comparison: Folder) -> str | None:
+    """None where a link could not lead to the run's own report."""
+    page = f"{REPORT}/{PAGE}"
+    if s3.is_url(run.root) or s3.is_url(comparison.root) or not run.exists(page):
+        return None
+    return quote(os.fsencode(os.path.relpath(run.path(page), comparison.root)))
