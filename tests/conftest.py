@@ -14,7 +14,7 @@ import pytest
 import torch
 
 from conv_attn import s3
-from conv_attn.report.plots import Plot
+from conv_attn.report.figures import plots
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
 from pipelines.placement import Node
@@ -155,12 +155,24 @@ def known_scores(no_ray, monkeypatch):
     monkeypatch.setattr("pipelines.dedup._shuffle", crawls.shuffle_here)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def blank_figures():
+    """Drawing takes most of a small run's time, so reports get empty images. Gives the function that draws them."""
+    with pytest.MonkeyPatch.context() as patch:
+        render = plots.render
+        patch.setattr(plots, "render", lambda _: plots.Drawn({"png": b""}))
+        yield render
+
+
+@pytest.fixture
+def figures(blank_figures, monkeypatch):
+    """For a test that looks at a report's figures."""
+    monkeypatch.setattr(plots, "render", blank_figures)
+
+
 @pytest.fixture
 def no_figures(monkeypatch):
-    """Leaves out a report's attention figures, and t-SNE: they take most of a small run's time."""
-    for name in ("heat_maps", "curves.profiles"):
-        monkeypatch.setattr(f"conv_attn.report.page.{name}", lambda *_: [])
-    monkeypatch.setattr("conv_attn.report.page.curves.positions", lambda *_: Plot("by-position", "", {"png": b""}))
+    """Leaves out t-SNE too."""
     monkeypatch.setattr("conv_attn.attention.embeddings._tsne", lambda states, _: np.full((len(states), 2), np.nan))
 
 

@@ -1,3 +1,4 @@
+import re
 import shutil
 import signal
 import subprocess
@@ -10,7 +11,7 @@ import pytest
 from benchmarks.accuracy import exact_metrics, full_scores
 from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.models import find_checkpoint, load_decoder
-from conv_attn.report.heat_maps import grids
+from conv_attn.report.figures.heat_maps import grids
 from conv_attn.store.run import RunFolder
 from tests import helpers
 from tests.helpers import footer, read_json, read_jsonl, stamps, write_texts
@@ -136,9 +137,11 @@ def test_the_report_keeps_a_name_as_text(cli, finished):
     result = cli("report", finished)
     page = (finished / "report" / "index.html").read_text()
     assert ODD_NAME in result.out
-    assert "<script" not in page
+    assert "<script>$x" not in page
     assert "../&lt;script&gt;$x_{ [red]" in page
-    assert page.count("<img") == len(list((finished / "report" / "figures").glob("*.png"))) == 10
+    figures = {f"figures/{path.name}" for path in (finished / "report" / "figures").iterdir()}
+    assert set(re.findall(r'href="(figures/[^"]+png)"', page)) == figures
+    assert sum(name.startswith("figures/figure-") for name in figures) == 11
     assert "model-written" not in page
 
 

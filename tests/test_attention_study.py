@@ -185,7 +185,7 @@ def test_examples_stay_text_and_can_be_left_out(study, no_figures, tmp_path):
     write_jsonl(tmp_path / "talk.jsonl", [{"text": f"{SECRET} {n}{'.' * 70}"} for n in range(8)])
     files = [tmp_path / "run" / name for name in ("report/index.html", "attention/examples.json")]
     assert study(window="start").code == 0
-    assert "<script" not in files[0].read_text()
+    assert SECRET not in files[0].read_text()
     assert SECRET in shown_text(files[0])
     assert study(window="start", examples=0).code == 0
     assert "Zebediah" not in shown_text(files[0])

@@ -17,12 +17,12 @@ LEADS = {
     "distance-web": {
         "holds": "Attention reaches further back in conversation than in web text, as in the paper",
         "reversed": "Attention reaches less far back in conversation than in web text, the reverse of the paper",
-        "undecided": "This run does not decide whether attention reaches further back in conversation than in web text",
+        "undecided": "It is undecided whether attention reaches further back in conversation than in web text",
     },
     "entropy-web": {
         "holds": "Attention is spread more widely in conversation than in web text, as in the paper",
         "reversed": "Attention is spread less widely in conversation than in web text, the reverse of the paper",
-        "undecided": "This run does not decide whether attention is spread more widely in conversation than in web text",
+        "undecided": "It is undecided whether attention is spread more widely in conversation than in web text",
     },
 }
 SHOWN_PAIRS = 6
@@ -56,7 +56,7 @@ def _attention(model: Model) -> Iterator[tuple[str, str]]:
         yield from _without_roles(main)
     for claim, verdict in zip(ORDERINGS, verdicts, strict=False):
         if claim.key in LEADS and verdict.outcome != "not measured":
-            yield f"{LEADS[claim.key][verdict.outcome]}{_caveats(verdict)}.", _numbers(main, verdict)
+            yield f"{LEADS[claim.key][verdict.outcome]}{verdict.brackets}.", _numbers(main, verdict)
     yield from _other_texts(model)
     outcomes = [verdict.outcome for verdict in verdicts]
     tally = (
@@ -70,10 +70,6 @@ def _attention(model: Model) -> Iterator[tuple[str, str]]:
         f"Of the paper's {len(verdicts)} claims on attention: {', '.join(tally)}.",
         f"That is for this model, on windows of {length} tokens: {windows}. ± is a 95% interval.",
     )
-
-
-def _caveats(verdict: Verdict) -> str:
-    return f" ({'; '.join(verdict.caveats)})" if verdict.caveats else ""
 
 
 def _numbers(measurement: Measurement, verdict: Verdict) -> str:
@@ -130,23 +126,27 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
     if audited:
         shares = f"{share_text(audited)} of pages, which hold {share_text(audited['words'])} of the words"
         labels = f"That rests on {plural(audited['labels'], 'label')} {labellers(audited)}"
-        lead = "Conversation is" if audited["verified"] else "By labels that are not verified, conversation is"
+        unverified = "Model-labelled and not verified" if audited.get("judge") else "Not verified"
+        lead = "Conversation is" if audited["verified"] else f"{unverified}: conversation is"
         yield f"{lead} {shares}.", f"{labels}, from {sample}. {audited['assumption'] or ''}".strip()
         yield "", f"The classifier alone counts {share_text(counted)}, false alarms included."
     else:
         yield (
             f"The classifier calls {share_text(counted)} of pages conversation. That count is not audited.",
-            f"Its false alarms can outnumber the real conversations, so the true share is not known. It is of {sample}. "
-            f"{counted['assumption'] or ''}".strip(),
+            f"Its false alarms can outnumber the real conversations, so the true share is not known. "
+            f"It is of {sample}. {counted['assumption'] or ''}".strip(),
         )
     verdict = next(one for one in prevalence_verdicts(crawl) if one.claim is PAGES)
-    yield "", f"The paper's limit of {PAGES.limit:.4%} of pages {'is ' * (verdict.outcome != 'holds')}{verdict}."
+    yield (
+        "",
+        f"The paper's claim of at most {PAGES.limit:.4%} of pages {'is ' * (verdict.outcome != 'holds')}{verdict}.",
+    )
 
 
 def _themes(summary: Row) -> tuple[str, str]:
     rates = (f"{theme_interval(one['changes'])} times in {name}" for name, one in summary["domains"].items())
     return (
         f"In 1,000 words, {listed(rates)}.",
-        "Brackets hold 95% intervals. The paper gives neither a method nor a result for themes, so this has no verdict; "
-        "and the splitter misses more changes in speech than in web text.",
+        "Brackets hold 95% intervals. The paper gives neither a method nor a result for themes, so this has no "
+        "verdict; and the splitter misses more changes in speech than in web text.",
     )

@@ -114,7 +114,14 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
     note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} Picking the largest overstates them a little."
     header = ["Comparison", "Metric", "Layer", "Head", "Difference", "d", "q", "Across corpora"]
     empty = "No head's distance or entropy differs at q < 0.05."
-    return Table("The heads that set a domain apart", header, rows, [note if rows else empty], 2)
+    return Table(
+        "The heads that set a domain apart",
+        header,
+        rows,
+        [note if rows else empty],
+        2,
+        folded=len(rows) > 2 * SHOWN_HEADS,
+    )
 
 
 def separation_table(separation: Sequence[Row]) -> Table:

@@ -59,7 +59,7 @@ class Compared:
                 row[0] for row in table.rows if not row[0].startswith((*SUBJECTS.get(stage, ()), "versions."))
             ]:
                 cautions.append(
-                    f"These {stage} runs were not made alike, which can explain a difference between them: {some(names)}."
+                    f"The {stage} stages were not made alike, which can explain a difference: {some(names)}."
                 )
         for stage, found in (("attention stage", "models"), ("scan", "crawls")):
             if getattr(self, found) and (without := [run for run, one in self.runs.items() if not getattr(one, found)]):

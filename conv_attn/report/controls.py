@@ -27,7 +27,7 @@ def _directions(model: Model, suffix: str) -> Table:
         [claim.text, _direction(weigh(model.main)[claim]), *(_direction(own.get(name)) for name in variants)]
         for claim, own in tested.items()
     ]
-    notes = [f"{one.variant}: {changes(model.main, one)}." for one in model.controls]
+    notes = [f"In '{one.variant}', {changes(model.main, one)}." for one in model.controls]
     notes.append(
         "Each entry is one measurement's own, by the test behind the verdicts. It is empty where the control does not "
         "change how that claim's texts are read. With fewer windows, a control is more often unclear."

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import get_args
@@ -16,6 +17,7 @@ from conv_attn.store.crawl import LEDGER, PREVALENCE
 from conv_attn.store.run import RunFolder
 
 ROLES: tuple[str, ...] = get_args(Role)
+DUMP_LISTING = re.compile(r"CC-MAIN-\d{4}-\d{2}[/.](warc|wet)\.paths\.gz$")
 
 
 @dataclass(frozen=True, eq=False)
@@ -102,7 +104,8 @@ class Crawl:
 
     @property
     def is_dump(self) -> bool:
-        return all(map(is_dump, self.settings["sources"]))
+        """Whether the shards were drawn from all of one, by its name or by its own listing."""
+        return all(is_dump(one) or DUMP_LISTING.search(one) for one in self.settings["sources"])
 
 
 def roles_of(domains: dict[str, Row]) -> dict[str, str | None]:

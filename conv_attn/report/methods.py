@@ -19,7 +19,11 @@ WORDING: dict[str, dict[str, str]] = {
     "markup": {"strip": "transcribers' marks were removed", "keep": "transcribers' marks were kept"},
     "turns": {"keep": "turns stayed in order", "shuffled": "turns were shuffled"},
 }
-NUMBERS = {"samples": "at most {:,} windows a domain", "tokens": "windows of {:,} tokens", "seed": "seed {}"}
+NUMBERS = {
+    "samples": "a domain had at most {:,} windows",
+    "tokens": "windows had {:,} tokens",
+    "seed": "the seed was {}",
+}
 
 
 def methods(results: Results) -> list[str]:
@@ -41,7 +45,7 @@ def _attention(model: Model) -> Iterator[str]:
         f"We measured the attention of {settings['model']} (revision {_revision(inputs['model'])}; {main.shape[0]} "
         f"layers of {main.shape[1]} heads{precision}) on one window of {'up to ' * (settings['length'] != 'matched')}"
         f"{settings['tokens']:,} tokens from each of a random sample of documents (seed {settings['seed']}): "
-        f"{'; '.join(_domain(main, name) for name in main.roles)}."
+        f"{listed(_domain(main, name) for name in main.roles)}."
     )
     yield f"{listed(WORDING[name][settings[name]] for name in WORDING).capitalize()}."
     yield (
@@ -52,11 +56,10 @@ def _attention(model: Model) -> Iterator[str]:
     units = f"documents, or over groups of them in {listed(grouped)}" if grouped else "documents"
     yield (
         f"Intervals are 95% t intervals over {units} (Welch's for differences); those across corpora count each corpus "
-        "once. Heads were tested with the Benjamini-Hochberg correction over all heads and metrics of a comparison, and "
-        "the claims of the original study with Holm's."
+        "once. Heads were tested with the Benjamini-Hochberg correction over all heads and metrics of a comparison, "
+        "and the claims of the original study with Holm's."
     )
-    if model.controls:
-        yield f"The controls were {listed(f'{one.variant} ({changes(main, one)})' for one in model.controls)}."
+    yield from (f"In the control '{one.variant}', {changes(main, one)}." for one in model.controls)
 
 
 def _domain(measurement: Measurement, name: str) -> str:
@@ -65,7 +68,7 @@ def _domain(measurement: Measurement, name: str) -> str:
     if name in private_domains(measurement.settings):
         corpora = plural(counts["corpora"], "private corpus", "private corpora")
     groups = f" in {plural(counts['groups'], 'group')}" * (counts["groups"] < counts["documents"])
-    return f"{name}{f' (as {role})' * (role not in (name, None))}, {counts['documents']:,}{groups} from {corpora}"
+    return f"{counts['documents']:,} of {name}{f', as {role},' * (role not in (name, None))}{groups} (from {corpora})"
 
 
 def changes(main: Measurement, control: Measurement) -> str:
@@ -73,7 +76,7 @@ def changes(main: Measurement, control: Measurement) -> str:
     changed = [WORDING[name][own[name]] for name in WORDING if own[name] != main.settings[name]]
     changed += [words.format(own[name]) for name, words in NUMBERS.items() if own[name] != main.settings[name]]
     others = (name for name, one in control.record["inputs"]["domains"].items() if one != inputs.get(name))
-    return "; ".join(changed + [_domain(control, name) for name in others]) or "another baseline"
+    return listed(changed + [f"we took {_domain(control, name)}" for name in others] or ["no window was changed"])
 
 
 def _themes(stage: Row, summary: Row) -> Iterator[str]:
@@ -82,7 +85,8 @@ def _themes(stage: Row, summary: Row) -> Iterator[str]:
         f"For themes we took {summary['words']:,} words from each of {plural(documents, 'document')} of "
         f"{listed(summary['domains'])} (seed {settings['seed']}), embedded them in blocks with {settings['model']} "
         f"(revision {_revision(stage['inputs']['encoder'])}), cut them where the embeddings change, and clustered the "
-        f"segments into {len(summary['themes'])} themes by k-means. Intervals allow for the documents and the clustering."
+        f"segments into {len(summary['themes'])} themes by k-means. Intervals allow for the documents and for the "
+        "clustering."
     )
 
 
@@ -93,8 +97,8 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
     drawn = f", drawn at random (seed {settings['seed']})" * (shards["done"] + len(shards["failed"]) < shards["listed"])
     yield (
         f"We read {shards['done']:,} of the {plural(shards['listed'], 'shard')} of {crawl.name}{drawn}: "
-        f"{plural(ledger['records'], 'record')}, of which {ledger['pages']:,} were pages with text in {language}. A page "
-        "counts as conversation if at least 300 of its words, or half of them, are transcribed unscripted speech "
+        f"{plural(ledger['records'], 'record')}, of which {ledger['pages']:,} were pages with text in {language}. "
+        "A page counts as conversation if at least 300 of its words, or half of them, are transcribed unscripted speech "
         "between two or more people."
     )
     classifier = f"A classifier{f' fine-tuned from {base}' * bool(base)}"
@@ -130,7 +134,7 @@ def _sources(records: Sequence[Row]) -> Iterator[str]:
 
 
 def _limits(results: Results) -> Iterator[str]:
-    yield "Limits."
+    yield "Limits:"
     if results.models:
         yield (
             "Intervals over documents hold for these corpora, and every result for the model that was measured, whose "

@@ -48,11 +48,11 @@ class Results:
         children = {f"{one['model']}, {one['variant']}": folder for one, folder in members if study == run} | scans
         own = Measurement.read(run, next((one["variant"] for one, at in members if at == run), MAIN_VARIANT))
         cautions = [notice for stage in stages.values() for notice in stage["notices"]]
-        for folder in filter(None, scans.values()):
-            cautions += folder.stages().get("scan", {}).get("notices", [])
+        for folder in filter(None, children.values()):
+            cautions += [notice for stage in folder.stages().values() for notice in stage["notices"]]
         cautions += _lacks(run, stages, children, members)
         if own and own.variant != MAIN_VARIANT:
-            cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of {study.root}.")
+            cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of its study's report.")
         return cls(
             folder=run,
             stages=finished,
@@ -82,9 +82,10 @@ class Results:
 
 
 def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[Model]:
-    if not members or (own and own.variant != MAIN_VARIANT):
-        return [Model(own.settings["model"], own)] if own else []
-    models = []
+    """With `whole`, all of the study's, and otherwise the one in this folder."""
+    if own and own.variant != MAIN_VARIANT:
+        return [Model(own.settings["model"], own)]
+    models = [Model(own.settings["model"], own)] if own and all(at != own.folder for _, at in members) else []
     for name in dict.fromkeys(one["model"] for one, at in members if whole or (own and at == own.folder)):
         variants = {
             one["variant"]: own if own and at == own.folder else at and Measurement.read(at, one["variant"])

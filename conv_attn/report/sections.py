@@ -63,7 +63,8 @@ def run_page(results: Results) -> Page:
     if results.children:
         below = {name: folder.root.removeprefix(results.folder.root) for name, folder in results.children.items()}
         addresses: dict[str, str | None] = {name: f"..{place}/report/index.html" for name, place in below.items()}
-        sections.append(Section("Further reports", [Links("Each has its own figures and tables", addresses)]))
+        further = Section("Further reports", [Links("Each has its own figures and tables", addresses)])
+        sections.insert(len(sections) if own or crawl else 2, further)
     subject = listed([one.name for one in (*results.models, *results.crawls)] or ["a run"])
     page = Page(f"A report on {subject}", results.cautions, sections)
     sections.append(Section("Index", [_index(page, results)], "The paper's figures and tables"))
@@ -104,9 +105,9 @@ def _examples(own: Measurement) -> Iterator[Item]:
     examples.sort(key=lambda one: "conversation" not in (own.roles[one["domain"]], own.roles[one["baseline"]]))
     if examples:
         yield (
-            "The start of each domain's first window, which is a random one and is not chosen to look convincing. Early "
-            "tokens have little to attend to, and are pale for that reason alone. In the files for print, ↵ is a line "
-            "break and □ a character that the font lacks."
+            "The start of each domain's first window, which is a random one and is not chosen to look convincing. "
+            "Early tokens have little to attend to, and are pale for that reason alone. In the files for print, ↵ is a "
+            "line break and □ a character that the font lacks."
         )
         yield from _private(own.settings, "texts")
     for number, one in enumerate(examples):

@@ -5,7 +5,7 @@ from dataclasses import fields
 
 from conv_attn.report.claims.contrasts import Contrast
 from conv_attn.report.claims.evidence import Evidence, weigh
-from conv_attn.report.claims.paper import ORDERINGS, SEPARATION, Ordering, Outcome, Verdict
+from conv_attn.report.claims.paper import ORDERINGS, SEPARATION, Ordering, Verdict, as_measured
 from conv_attn.report.measurements import ROLES, Measurement, Model, where
 from conv_attn.report.tables import METRICS, interval, listed, span
 from conv_attn.settings import WindowSettings
@@ -62,25 +62,21 @@ def _judge(model: Model, evidence: Evidence) -> Verdict:
         return Verdict(claim, "not comparable", measured, (claim.incomparable, *filter(None, [evidence.flaw])))
 
     controls = controls_on(model, claim)
-    lacking = [f"the control {name} is missing" for name in model.lacking]
+    lacking = [f"the control '{name}' is missing" for name in model.lacking]
     if outcome == "undecided":
         return Verdict(claim, outcome, measured, (*_why_undecided(evidence, controls), *lacking))
     against = -1 if outcome == "holds" else 1
     turning = [name for name, one in controls.items() if against in one.signs()]
     doubts = [evidence.flaw] if evidence.flaw else []
     doubts += ["the mean over corpora goes the other way"] * (against in evidence.signs(corpora=True))
-    doubts += [f"the control {name} turns the sign" for name in turning if not controls[name].flaw]
+    doubts += [f"the control '{name}' turns the sign" for name in turning if not controls[name].flaw]
     if doubts:
         return Verdict(claim, "undecided", measured, (f"{as_measured(outcome)}, but {listed(doubts)}", *lacking))
     caveats = [*_scope(model.main, evidence)]
-    caveats += [f"the sign turns in the control {name}, where {controls[name].flaw}" for name in turning]
+    caveats += [f"the sign turns in the control '{name}', where {controls[name].flaw}" for name in turning]
     if weak := [name for name, one in controls.items() if name not in turning and one.outcome() != outcome]:
-        caveats.append(f"not shown in the control{'s' * (len(weak) > 1)} {listed(weak)}")
+        caveats.append(f"not shown in the control{'s' * (len(weak) > 1)} {listed(map(repr, weak))}")
     return Verdict(claim, outcome, measured, (*caveats, *lacking))
-
-
-def as_measured(outcome: Outcome) -> str:
-    return "it would hold as measured" if outcome == "holds" else "it would be reversed as measured"
 
 
 def _why_undecided(evidence: Evidence, controls: dict[str, Evidence]) -> Iterator[str]:
@@ -88,11 +84,13 @@ def _why_undecided(evidence: Evidence, controls: dict[str, Evidence]) -> Iterato
         yield "one document or group gives no interval"
     elif len(signs := evidence.signs()) > 1:
         yield "the differences disagree" if signs >= {1, -1} else f"only some differences are {_way(sum(signs))}"
+    elif any(abs(one.documents.value) > one.documents.half_width for one in evidence.contrasts):
+        yield "not significant once all the claims' tests are allowed for"
     if evidence.flaw:
         yield evidence.flaw
     for name, one in controls.items():
         if one.outcome() != "undecided":
-            yield f"{_way(*one.signs())} in the control {name}" + f", where {one.flaw}" * bool(one.flaw)
+            yield f"{_way(*one.signs())} in the control '{name}'" + f", where {one.flaw}" * bool(one.flaw)
 
 
 def _way(sign: int) -> str:

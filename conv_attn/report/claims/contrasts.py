@@ -5,6 +5,7 @@ Each domain's stored interval gives back its variance, so a whole-model differen
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -29,6 +30,10 @@ class Difference:
     ci_high: float | None
     p_value: float
     """Two-sided, and 1 where there is no interval."""
+
+    @property
+    def half_width(self) -> float:
+        return math.inf if self.ci_high is None else self.ci_high - self.value
 
     @classmethod
     def of(cls, estimate: Estimate, cell: int) -> Difference:

@@ -54,7 +54,15 @@ class Verdict:
     """They are part of the verdict, and go wherever it is shown."""
 
     def __str__(self) -> str:
-        return self.outcome + (f" ({'; '.join(self.caveats)})" if self.caveats else "")
+        return self.outcome + self.brackets
+
+    @property
+    def brackets(self) -> str:
+        return f" ({'; '.join(self.caveats)})" if self.caveats else ""
+
+
+def as_measured(outcome: Outcome) -> str:
+    return "it would hold as measured" if outcome == "holds" else "it would be reversed as measured"
 
 
 _TALK, _DISTANCE, _ENTROPY = "conversation", ("distance",), ("entropy",)

@@ -3,7 +3,16 @@
 from collections.abc import Iterator
 
 from conv_attn.prevalence.intervals import ENOUGH_SHARDS, HIDDEN_SHARE
-from conv_attn.report.claims.paper import AUTHENTIC, LIMITS, PRETRAINING, WEB_SHARE, Limit, Outcome, Verdict
+from conv_attn.report.claims.paper import (
+    AUTHENTIC,
+    LIMITS,
+    PRETRAINING,
+    WEB_SHARE,
+    Limit,
+    Outcome,
+    Verdict,
+    as_measured,
+)
 from conv_attn.report.measurements import Crawl
 from conv_attn.report.prevalence_tables import labellers, share_text
 from conv_attn.report.tables import Row, plural
@@ -11,8 +20,8 @@ from conv_attn.report.tables import Row, plural
 RULES = [
     "A claim holds if the whole 95% interval of a verified audit is at or below the paper's limit, and is reversed if "
     "it is all above, both over all pages and without duplicates. A classifier's count and a judge's labels hold false "
-    "alarms and miss conversations, so they decide nothing; nor does one shard. Pretraining data is counted in words, "
-    "where the paper takes the share of pages."
+    "alarms and miss conversations, so they decide nothing; nor do one shard, or shards that were not drawn from a "
+    "Common Crawl dump. Pretraining data is counted in words, where the paper takes the share of pages."
 ]
 
 
@@ -43,11 +52,15 @@ def _judge(claim: Limit, crawl: Crawl) -> Verdict:
         shares += filter(None, [_share(claim, deduplicated)])
     first, *others = (_outcome(one, claim.limit) for one in shares)
     if first == "undecided":
-        return Verdict(claim, first, measured, ("the interval holds the limit",))
+        return Verdict(claim, first, measured, ("the limit lies within the interval",))
     if others and others != [first]:
         return Verdict(claim, "undecided", measured, (f"{first} over all pages, {others[0]} without duplicates",))
+    if not crawl.is_dump:
+        why = f"{as_measured(first)}, but the shards were not drawn from a dump, so they may not stand for the web"
+        return Verdict(claim, "undecided", measured, (why,))
     assumed = first == "holds" and any(_needs_assumption(claim, one, audited) for one in shares)
     caveats = [f"if screened-out pages hold at most {HIDDEN_SHARE:.0%} of conversations"] * assumed
+    caveats += ["by words, whose interval is approximate"] * (claim is PRETRAINING)
     return Verdict(claim, first, measured, (*caveats, *_scope(crawl)))
 
 
@@ -71,8 +84,6 @@ def _needs_assumption(claim: Limit, share: Row, audited: Row) -> bool:
 
 
 def _scope(crawl: Crawl) -> Iterator[str]:
-    if not crawl.is_dump:
-        yield "for the files that were scanned, not for a random draw from a named dump"
     if (shards := crawl.prevalence["counted"]["shards"]) < ENOUGH_SHARDS:
         yield f"rough, from {shards} shards"
     if failed := crawl.ledger["shards"]["failed"]:

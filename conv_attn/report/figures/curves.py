@@ -52,7 +52,7 @@ def entropy_profiles(measurement: Measurement, looks: Looks) -> Iterator[Plot]:
         else:
             rows, name = [[(table, "entropy", side) for table, side in tables]], f"entropy-by-{axis}"
             caption = f"Entropy with the first token {OVER[axis]}."
-        draw = partial(_lines, rows, axis, looks)
+        draw = partial(_lines, rows, axis, looks, shared=number < 9)
         yield Plot(paper_name(number, name), f"{caption} {BANDS}", draw, f"Figure {number}")
 
 
@@ -105,7 +105,8 @@ def _clouds(points: pa.Table, looks: Looks) -> Figure:
     return figure
 
 
-def _lines(rows: Sequence[Sequence[Panel]], axis: str, looks: Looks) -> Figure:
+def _lines(rows: Sequence[Sequence[Panel]], axis: str, looks: Looks, *, shared: bool = False) -> Figure:
+    """With `shared`, the panels of a row have one scale."""
     flat = [panel for row in rows for panel in row]
     legend = {name: looks[name] for table, _, _ in flat for name in distinct(table, "domain")}
     figure, places = panels(len(rows), len(rows[0]), 1.55, legend=legend, gap=0.68 if len(rows[0]) < 3 else 0.42)
@@ -117,6 +118,11 @@ def _lines(rows: Sequence[Sequence[Panel]], axis: str, looks: Looks) -> Figure:
             axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
         axes.set(title=metric_label(metric), xlabel=axis.capitalize(), ylabel=side)
         few_ticks(axes, integer="x")
+    for start in range(0, len(places), len(rows[0])) if shared else ():
+        row = places[start : start + len(rows[0])]
+        limits = [limit for axes in row for limit in axes.get_ylim()]
+        for axes in row:
+            axes.set_ylim(min(limits), max(limits))
     return figure
 
 

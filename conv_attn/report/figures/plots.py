@@ -132,5 +132,5 @@ def few_ticks(axes: Axes, *, integer: str = "") -> None:
     """`integer` names the axes that count something."""
     for name in ("x", "y"):
         axes.locator_params(
-            name, nbins=5, integer=name in integer, steps=[1, 2, 5, 10], min_n_ticks=1 if name in integer else 3
+            name, nbins=6, integer=name in integer, steps=[1, 2, 5, 10], min_n_ticks=1 if name in integer else 3
         )
