@@ -102,7 +102,7 @@ def test_models_are_compared_by_relative_depth(study, no_figures, deep, no_ray, 
     result = study(models=["small", deep])
     assert result.code == 0
     assert not (run / "attention").exists()
-    assert "by relative depth: talk minus web" in (run / "report" / "index.html").read_text()
+    assert "by relative depth, minus web" in (run / "report" / "index.html").read_text()
     for model, layers in (("small", 2), (deep, 5)):
         bands = read_rows(run / "comparison" / "by_depth_differences.parquet", model=model, metric="distance")
         own = read_rows(run / "models" / model / "attention" / "by_layer_differences.parquet", metric="distance")

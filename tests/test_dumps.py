@@ -36,7 +36,7 @@ def test_several_dumps_give_a_trend_that_follows_their_audits(cli, scan, tmp_pat
     assert list(trend(run, "counted").items()) == [(DUMP, 7), (LATER, 17)]
     assert read_json(run / "dumps" / LATER / "crawl/ledger.json")["shards"]["done"] == 3
     assert (run / "dumps" / LATER / "report/index.html").exists()
-    assert (run / "report/figures/trend.png").exists()
+    assert 'href="figures/trend.png"' in (run / "report/index.html").read_text()
 
     with judge_server(lambda prompt: 0.9 if page_of(prompt).startswith(("talk", "missed")) else 0.1) as server:
         assert cli("audit", run / "dumps" / LATER, "--judge", server.url).code == 0

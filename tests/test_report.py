@@ -103,7 +103,7 @@ def test_the_page_works_in_a_browser_without_a_network(hostile_report):
         assert (set(links), trouble, requests) == ({"file:"}, [], [page.url])
 
 
-def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures):
+def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures, caplog):
     run = hostile_report.parent
     assert all(text in shown(hostile_report / "index.html") for text in (SCRIPT, FORMULA, PATH, ADDRESS))
     written = [path for folder in run.rglob("report") for path in folder.rglob("*") if path.is_file()]
@@ -127,6 +127,7 @@ def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures):
         assert one.images["png"].startswith(b"\x89PNG")
         assert b"/FontFile2" in one.images["pdf"]
         assert b"/Type3" not in one.images["pdf"]
+    assert "findfont" not in caplog.text
     assert "The font lacks" in drawn["figure-05"].remark
 
 

@@ -47,7 +47,7 @@ def test_results_like_the_papers_hold_and_what_is_on_another_scale_is_not_judged
     [
         (two(Text((-5,))), f"reversed ({ONLY})"),
         (two(Text((0.1,))), "undecided"),
-        (two(Text((1.05,))), "undecided (not significant once all the claims' tests are allowed for)"),
+        (two(Text((1.05,))), "undecided (not significant after Holm's correction)"),
         (two(Text((9,), (1,))), "undecided (one document or group gives no interval)"),
         (two(Text((9,), groups=("one",) * 12)), "undecided (one document or group gives no interval)"),
         (two(Text((9,)), Text(short=True)), "undecided (it would hold as measured, but windows differ in length)"),

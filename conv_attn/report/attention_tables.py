@@ -86,7 +86,7 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
     rows, notes, shown = [], [], ("distance", "entropy")
     for name, sampling in summary["sampling"].items():
         for source in list(sampling["sources"])[:SHOWN_SOURCES]:
-            cells = [interval(values[name, source, m]) for m in shown]
+            cells: list[str] = [interval(values[name, source, m]) for m in shown]
             cells += [interval(minus[name, source, m], "+") if name != baseline else "" for m in shown]
             rows.append([name, source, size_text(values[name, source, "distance"]), *cells])
         if (more := len(sampling["sources"]) - SHOWN_SOURCES) > 0:

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import TypeVar
 
 from conv_attn.report.answers import answers
 from conv_attn.report.comparison_tables import comparison_tables
@@ -13,7 +13,7 @@ from conv_attn.report.controls import control_tables
 from conv_attn.report.figures import side_by_side
 from conv_attn.report.figures.crawl import prevalence_plots
 from conv_attn.report.figures.looks import domain_looks
-from conv_attn.report.measurements import Crawl, Model, roles_of
+from conv_attn.report.measurements import UNNAMED, Crawl, Model, roles_of
 from conv_attn.report.methods import methods
 from conv_attn.report.results import Results
 from conv_attn.report.sections import claims
@@ -122,13 +122,16 @@ def _named(found: list[tuple[str, Subject]]) -> list[Subject]:
     names = Counter(one.name for _, one in found)
     runs = Counter(run for run, _ in found)
     return [
-        replace(one, name=f"{one.name} in {run}" if runs[run] > 1 else run) if names[one.name] > 1 else one
+        replace(one, name=f"{one.name} in {run}" if runs[run] > 1 else run)
+        if names[one.name] > 1 or one.name == UNNAMED
+        else one
         for run, one in found
     ]
 
 
 def _differences(stage: str, records: dict[str, Row]) -> Table:
-    flat = [dict(_flattened(record)) for record in records.values()]
+    shared = set.intersection(*(set(one["settings"].get("domains", ())) for one in records.values()))
+    flat = [dict(_flattened(record, shared)) for record in records.values()]
     keys = dict.fromkeys(key for one in flat for key in one)
     rows = [[key, *(one.get(key, "") for one in flat)] for key in keys]
     rows = [row for row in rows if len(set(row[1:])) > 1]
@@ -137,23 +140,28 @@ def _differences(stage: str, records: dict[str, Row]) -> Table:
     return Table(f"What differs in {stage}", ["Setting or input", *records], rows, notes, 1 + len(records))
 
 
-def _flattened(record: Row) -> Iterator[tuple[str, str]]:
-    def walk(path: str, value: Any) -> Iterator[tuple[str, str]]:
-        if isinstance(value, dict):
-            yield from (pair for key, one in value.items() for pair in walk(f"{path}.{key}", one))
-        elif value is not None:
-            yield path, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-
-    def heeded(settings: Row) -> Row:
-        return {key: value for key, value in settings.items() if key not in IGNORED}
-
-    settings = heeded(record["settings"])
-    if domains := settings.get("domains"):
-        roles = roles_of(domains)
-        # A run from before a setting existed has its default.
-        settings["domains"] = {name: heeded(DEFAULTS | one) | {"role": roles[name]} for name, one in domains.items()}
-    for key, value in (settings | {"inputs": record["inputs"]}).items():
-        yield from walk(key, value)
+def _flattened(record: Row, shared: set[str]) -> Iterator[tuple[str, str]]:
+    """Of a domain that not every run has, only the name."""
+    settings, inputs = _heeded(record["settings"]), dict(record["inputs"])
+    domains, contents = settings.pop("domains", {}), inputs.pop("domains", {})
+    yield from _leaves(settings | {"domains": ", ".join(sorted(domains)) or None, "inputs": inputs})
+    for name, role in roles_of(domains).items():
+        if name in shared:
+            # A run from before a setting existed has its default.
+            own = _heeded(DEFAULTS | domains[name]) | {"role": role} | contents[name]
+            yield from _leaves(own, f"domains.{name}.")
     versions = record.get("versions", [])
     for name in dict.fromkeys(name for used in versions for name in used):
         yield f"versions.{name}", "/".join(dict.fromkeys(used[name] for used in versions if name in used))
+
+
+def _heeded(settings: Row) -> Row:
+    return {key: value for key, value in settings.items() if key not in IGNORED}
+
+
+def _leaves(values: Row, path: str = "") -> Iterator[tuple[str, str]]:
+    for key, value in values.items():
+        if isinstance(value, dict):
+            yield from _leaves(value, f"{path}{key}.")
+        elif value is not None:
+            yield path + key, value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)

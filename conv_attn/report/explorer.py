@@ -5,10 +5,11 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
 
-from conv_attn.attention.sums import HEAD_METRICS
+from conv_attn.attention.sums import HEAD_METRICS, Array
 from conv_attn.report.claims.paper import ALPHA
-from conv_attn.report.figures.heat_maps import grids
 from conv_attn.report.figures.looks import Looks
 from conv_attn.report.measurements import Measurement, where
 from conv_attn.report.tables import Row, metric_label
@@ -30,8 +31,7 @@ def explorer(measurement: Measurement, looks: Looks) -> Explorer:
     for name, baseline in [*((name, None) for name in domains), *pairs]:
         table = where(measurement.table("heads" if baseline is None else "differences"), domain=name)
         table = table if baseline is None else where(table, baseline=baseline)
-        columns = ("value", "ci_high") + ("q_value", "effect_size") * (baseline is not None)
-        value, high, *tests = (np.stack([grids(table, m, column)[name] for m in HEAD_METRICS]) for column in columns)
+        value, high, *tests = _arrays(table, ["value", "ci_high"] + ["q_value", "effect_size"] * (baseline is not None))
         fields = {"value": value, "half": high - value}
         if tests:
             # The sign says whether q is below the level, which rounding must not change.
@@ -51,7 +51,14 @@ def explorer(measurement: Measurement, looks: Looks) -> Explorer:
     )
 
 
-def _packed(numbers: np.ndarray, kept: int) -> bytes:
+def _arrays(table: pa.Table, columns: list[str]) -> list[Array]:
+    """In the order of HEAD_METRICS, layers and heads. A missing number is NaN."""
+    metric = pc.index_in(table["metric"], pa.array(HEAD_METRICS))
+    order = np.lexsort([part.to_numpy() for part in (table["head"], table["layer"], metric)])
+    return [table[column].to_numpy()[order] for column in columns]
+
+
+def _packed(numbers: Array, kept: int) -> bytes:
     """Rounded; then all first bytes, all second bytes and so on, which compress far better."""
     bits = numbers.astype(np.float32).ravel().view(np.uint32) + np.uint32(1 << (31 - 8 * kept))
     return bits.astype(">u4").view(np.uint8).reshape(-1, 4)[:, :kept].T.tobytes()

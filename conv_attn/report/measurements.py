@@ -17,6 +17,7 @@ from conv_attn.store.crawl import LEDGER, PREVALENCE
 from conv_attn.store.run import RunFolder
 
 ROLES: tuple[str, ...] = get_args(Role)
+UNNAMED = "the crawl"
 DUMP_LISTING = re.compile(r"CC-MAIN-\d{4}-\d{2}[/.](warc|wet)\.paths\.gz$")
 
 
@@ -96,7 +97,7 @@ class Crawl:
             for estimates in filter(None, (prevalence, prevalence.get("deduplicated"))):
                 estimates["audited"] = None
         first = stages["scan"]["settings"]["sources"][0]
-        return cls(first if is_dump(first) else "the crawl", folder, stages, folder.read_json(LEDGER), prevalence)
+        return cls(first if is_dump(first) else UNNAMED, folder, stages, folder.read_json(LEDGER), prevalence)
 
     @property
     def settings(self) -> Row:

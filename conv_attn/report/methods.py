@@ -98,8 +98,8 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
     yield (
         f"We read {shards['done']:,} of the {plural(shards['listed'], 'shard')} of {crawl.name}{drawn}: "
         f"{plural(ledger['records'], 'record')}, of which {ledger['pages']:,} were pages with text in {language}. "
-        "A page counts as conversation if at least 300 of its words, or half of them, are transcribed unscripted speech "
-        "between two or more people."
+        "A page counts as conversation if at least 300 of its words, or half of them, are transcribed unscripted "
+        "speech between two or more people."
     )
     classifier = f"A classifier{f' fine-tuned from {base}' * bool(base)}"
     if settings["score_all"]:

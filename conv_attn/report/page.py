@@ -22,6 +22,7 @@ from conv_attn.report.themes import theme_tables
 from conv_attn.report.trend import trend_table
 from conv_attn.store import dumps
 from conv_attn.store.folder import Folder
+from conv_attn.threads import in_threads
 
 REPORT, PAGE = "report", "index.html"
 OURS = {"figures": (".png", ".pdf"), "tables": (".csv", ".tex")}
@@ -54,9 +55,8 @@ def write_page(folder: Folder, page: Page) -> str:
     script = (files(__package__) / "templates" / "explorer.js").read_text("utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     parts = {"page": page, "drawn": drawn, "name_of": lambda table: names[id(table)], "citation": CITATION}
-    content[PAGE] = _render("page", **parts, script=script, script_hash=script_hash)
-    for name, data in content.items():
-        folder.write(name, data)
+    list(in_threads(lambda name: folder.write(name, content[name]), content))
+    folder.write(PAGE, _render("page", **parts, script=script, script_hash=script_hash))
     # A figure of an earlier baseline or sample must not lie among the current ones.
     earlier = (
         f"{kind}/{name}" for kind, endings in OURS.items() for name in folder.names(kind) if name.endswith(endings)

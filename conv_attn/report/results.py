@@ -62,7 +62,7 @@ class Results:
             comparison=run.read_json(comparison.SUMMARY) if comparison.STAGE in finished else None,
             themes=run.read_json(themes.SUMMARY) if "themes" in finished else None,
             crawl=Crawl.read(run),
-            dumps={dump: folder and Crawl.read(folder) for dump, folder in scans.items()},
+            dumps={dump: Crawl.read(folder) if folder else None for dump, folder in scans.items()},
             children={name: folder for name, folder in children.items() if folder and folder != run},
             roles=_roles([*(folder for _, folder in members if folder), study]),
         )
@@ -88,12 +88,14 @@ def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[M
     models = [Model(own.settings["model"], own)] if own and all(at != own.folder for _, at in members) else []
     for name in dict.fromkeys(one["model"] for one, at in members if whole or (own and at == own.folder)):
         variants = {
-            one["variant"]: own if own and at == own.folder else at and Measurement.read(at, one["variant"])
+            one["variant"]: own if own and at == own.folder else Measurement.read(at, one["variant"])
             for one, at in members
-            if one["model"] == name
+            if at and one["model"] == name
         }
-        if main := variants.pop(MAIN_VARIANT):
-            lacking = tuple(variant for variant, one in variants.items() if not one)
+        lacking = tuple(
+            one["variant"] for one, _ in members if one["model"] == name and not variants.get(one["variant"])
+        )
+        if main := variants.pop(MAIN_VARIANT, None):
             models.append(Model(name, main, tuple(filter(None, variants.values())), lacking))
     return models
 

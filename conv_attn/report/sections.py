@@ -65,7 +65,7 @@ def run_page(results: Results) -> Page:
         addresses: dict[str, str | None] = {name: f"..{place}/report/index.html" for name, place in below.items()}
         further = Section("Further reports", [Links("Each has its own figures and tables", addresses)])
         sections.insert(len(sections) if own or crawl else 2, further)
-    subject = listed([one.name for one in (*results.models, *results.crawls)] or ["a run"])
+    subject = listed([*(one.name for one in results.models), *(one.name for one in results.crawls)] or ["a run"])
     page = Page(f"A report on {subject}", results.cautions, sections)
     sections.append(Section("Index", [_index(page, results)], "The paper's figures and tables"))
     return page
@@ -125,7 +125,7 @@ def _controls(results: Results, looks: Looks) -> Iterator[Item]:
     yield from side_by_side.whole_model_differences(results.models, looks)
     yield from control_tables(results.models)
     yield from comparison_tables(results.comparison) if results.comparison else ()
-    yield from side_by_side.models_by_depth(results.models, looks) if len(results.models) > 1 else ()
+    yield from side_by_side.models_by_depth(results.models, looks)
     if results.attention:
         yield curves.positions(results.attention, looks)
 

@@ -100,13 +100,13 @@ def _latex_row(cells: list[str]) -> str:
 
 def latex(text: str) -> str:
     """A character that pdfLaTeX would stop at is spelled as its code point."""
-    return "".join(map(_latex_character, _CONTROL.sub(" ", text)))
+    return re.sub(r"[^A-Za-z0-9 .,:;()+-]", lambda found: _latex_character(found[0]), _CONTROL.sub(" ", text))
 
 
 def _latex_character(character: str) -> str:
     if character in _LATEX or character.isascii():
         return _LATEX.get(character, character)
-    letter, *marks = unicodedata.normalize("NFD", character)
-    if letter.isascii() and letter.isalpha() and len(marks) == 1 and marks[0] in _ACCENTS:
-        return rf"\{_ACCENTS[marks[0]]}{{{letter}}}"
+    parts = unicodedata.normalize("NFD", character)
+    if parts[0].isascii() and parts[0].isalpha() and parts[1:] in _ACCENTS:
+        return rf"\{_ACCENTS[parts[1:]]}{{{parts[0]}}}"
     return f"{{[}}U+{ord(character):04X}{{]}}"

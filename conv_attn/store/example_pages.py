@@ -14,11 +14,13 @@ from conv_attn.store.run import UNITS, RunFolder
 EACH, MOST_SHARDS = 3, 10
 Page = dict[str, Any]
 """Its `id`, `url`, `score`, `stratum` and `text`, which is its best window or what a labeller saw."""
+Kinds = dict[tuple[bool, bool], list[Page]]
 
 
-def labelled_pages(run: RunFolder, threshold: float) -> dict[tuple[bool, bool], list[Page]]:
+def labelled_pages(run: RunFolder, threshold: float) -> Kinds:
     """From the audit's sample, by whether the page was counted and by its label. Each has `by` and `verified` too."""
-    audit, kinds = AuditFolder(run.root), defaultdict(list)
+    audit = AuditFolder(run.root)
+    kinds: Kinds = defaultdict(list)
     person, judge = audit.person_labels(), audit.judge_labels()
     pages = run.read_table(SAMPLE, ["id", "url", "score", "stratum", "text"])
     for page in sorted(pages.drop_columns("text").to_pylist(), key=_order):
@@ -30,11 +32,12 @@ def labelled_pages(run: RunFolder, threshold: float) -> dict[tuple[bool, bool], 
     return dict(kinds)
 
 
-def scored_pages(run: RunFolder, threshold: float) -> dict[tuple[bool, bool], list[Page]]:
+def scored_pages(run: RunFolder, threshold: float) -> Kinds:
     """By whether the page was counted and whether it passed the screen, from a few shards that are drawn at random."""
-    kinds: dict[tuple[bool, bool], list[Page]] = defaultdict(list)
+    kinds: Kinds = defaultdict(list)
     for name in sorted(run.names(UNITS["scan"], ".parquet"), key=lambda name: rank(0, "examples", name))[:MOST_SHARDS]:
-        unit, chosen = f"{UNITS['scan']}/{name}", {}
+        unit = f"{UNITS['scan']}/{name}"
+        chosen: dict[str, Page] = {}
         pages = run.read_table(unit, ["id", "url", "score", "stratum"]).filter(pc.field("score").is_valid())
         for page in sorted(pages.to_pylist(), key=_order):
             if len(found := kinds[page["score"] >= threshold, not is_screened_out(page["stratum"])]) < EACH:

@@ -85,7 +85,7 @@ def _why_undecided(evidence: Evidence, controls: dict[str, Evidence]) -> Iterato
     elif len(signs := evidence.signs()) > 1:
         yield "the differences disagree" if signs >= {1, -1} else f"only some differences are {_way(sum(signs))}"
     elif any(abs(one.documents.value) > one.documents.half_width for one in evidence.contrasts):
-        yield "not significant once all the claims' tests are allowed for"
+        yield "not significant after Holm's correction"
     if evidence.flaw:
         yield evidence.flaw
     for name, one in controls.items():

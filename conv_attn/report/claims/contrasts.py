@@ -6,7 +6,7 @@ Each domain's stored interval gives back its variance, so a whole-model differen
 from __future__ import annotations
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
@@ -64,6 +64,9 @@ class Domains:
     def __init__(self, measurement: Measurement) -> None:
         self.measurement, self.counts = measurement, measurement.summary["domains"]
         self.freedom = {name: self._freedom(name) for name in self.counts}
+        self.bands: dict[tuple[str, str], list[Row]] = defaultdict(list)
+        for row in measurement.table("by_depth").sort_by("depth").to_pylist():
+            self.bands[row["domain"], row["metric"]].append(row)
 
     def is_short(self, name: str) -> bool:
         counts = self.counts[name]
@@ -94,7 +97,7 @@ class Domains:
     def _rows(self, name: str, metric: str, depths: Depths | None) -> list[Row]:
         if depths is None:
             return [self.counts[name][metric]]
-        return list(where(self.measurement.table("by_depth"), domain=name, metric=metric).sort_by("depth").to_pylist())
+        return self.bands[name, metric]
 
     @np.errstate(divide="ignore", invalid="ignore")
     def _differences(self, names: Sequence[str], sides: Sequence[list[Row]], depths: Depths | None) -> list[Estimate]:

@@ -26,7 +26,7 @@ def claim_tables(models: Sequence[Model], crawls: Sequence[Crawl], cautions: lis
             yield _side_by_side(title, verdicts, rules + cautions)
             yield from (_claims(f"{title}: {name}", own, rules + cautions, True) for name, own in verdicts.items())
         elif verdicts:
-            yield _claims(title, *verdicts.values(), rules + cautions, False)
+            yield _claims(title, next(iter(verdicts.values())), rules + cautions, False)
         else:
             yield _claims(title, absent, [], True, f": not measured, since {absent[0].caveats[0]}")
 

@@ -4,20 +4,22 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from functools import partial
+from itertools import product
 from typing import TYPE_CHECKING
 
 from conv_attn.report.claims.paper import PAGES
-from conv_attn.report.figures.looks import GREY, ROLE_LOOKS
-from conv_attn.report.figures.plots import Plot, label, panels
+from conv_attn.report.figures.looks import GREY, ROLE_LOOKS, Look, Looks
+from conv_attn.report.figures.plots import CHARACTER, Plot, label, panels
 from conv_attn.report.measurements import Crawl
-from conv_attn.report.tables import VALUES, Row, percent, span
+from conv_attn.report.tables import VALUES, Row, span
 from conv_attn.settings import is_dump
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
 TALK = ROLE_LOOKS["conversation"][0]
-METHODS = {
+TITLES = {"audited": "By the audit", "counted": "By the classifier's count, false alarms included"}
+METHODS: Looks = {
     "Audited": {"color": TALK, "marker": "o", "linestyle": ""},
     "Audited (not verified)": {"color": TALK, "marker": "o", "linestyle": "", "markerfacecolor": "white"},
     "Counted": {"color": GREY, "marker": "s", "linestyle": ""},
@@ -48,21 +50,22 @@ def funnel(crawl: Crawl) -> Plot:
 
 def _funnel(steps: dict[str, int], estimates: dict[str, Row]) -> Figure:
     names = [*steps, *estimates]
-    figure, [axes] = panels(1, 1, 0.27 * len(names), left=2.15, right=1.75, above=0.08)
+    texts = [f"{count:,}" for count in steps.values()]
+    texts += [span(one, ",.0f") if one["value"] is not None else "no value" for one in estimates.values()]
+    right = 0.15 + CHARACTER * max(map(len, texts))
+    figure, [axes] = panels(1, 1, 0.27 * len(names), left=2.15, right=right, above=0.08)
     sizes = [*steps.values(), *(one["value"] or 0 for one in estimates.values())]
     colours = ["0.72"] * len(steps) + [TALK if name.startswith("Audited,") else "#EAAE80" for name in estimates]
     axes.barh(range(len(names)), [max(0, size - EMPTY) for size in sizes], 0.7, EMPTY, color=colours)
     for y, one in enumerate(estimates.values(), len(steps)):
         axes.plot([max(EMPTY, one["ci_low"]), max(EMPTY, one["ci_high"])], [y, y], "k|-", linewidth=0.8, ms=5)
-    texts = [f"{count:,}" for count in steps.values()]
-    texts += [span(one, ",.0f") if one["value"] is not None else "no value" for one in estimates.values()]
     for y, text in enumerate(texts):
         axes.text(1.02, y, text, va="center", transform=axes.get_yaxis_transform())
     axes.set(
         xscale="log", xlim=(EMPTY, 1.3 * max(10, *sizes)), ylim=(len(names) - 0.5, -0.5), xlabel="Records or pages"
     )
     axes.minorticks_off()
-    axes.locator_params("x", numticks=5)
+    axes.locator_params("x", numticks=4)
     axes.xaxis.set_major_formatter("{x:,.0f}")
     axes.set_yticks(range(len(names)), names)
     return figure
@@ -72,35 +75,34 @@ def prevalence_plots(name: str, crawls: Sequence[Crawl]) -> Iterator[Plot]:
     """Dumps stand at their dates, and anything else evenly. Nothing until one has a value."""
     dated = all(is_dump(crawl.name) for crawl in crawls)
     places = {crawl.name: _year(crawl.name) if dated else number for number, crawl in enumerate(crawls)}
-    series: dict[str, dict[float, Row]] = {}
-    for crawl in crawls:
-        for method in ("audited", "counted"):
-            if (one := crawl.prevalence.get(method)) and one["value"] is not None:
-                series.setdefault(_method(method, one), {})[places[crawl.name]] = one
-    if series:
-        caption = "The share of pages that are conversation, with 95% intervals. The count includes false alarms."
-        yield Plot(name, caption, partial(_prevalence, dict(sorted(series.items())), places, dated))
+    found: dict[str, dict[float, Row]] = {}
+    for method, crawl in product(TITLES, crawls):
+        if (one := crawl.prevalence.get(method)) and one["value"] is not None:
+            found.setdefault(method, {})[places[crawl.name]] = one
+    if found:
+        caption = "The share of pages that are conversation, with 95% intervals."
+        yield Plot(name, caption, partial(_prevalence, found, places, dated))
 
 
-def _prevalence(series: dict[str, dict[float, Row]], places: dict[str, float], dated: bool) -> Figure:
-    limit = {"color": "0.3", "linestyle": ":", "marker": ""}
-    legend = {name: METHODS[name] for name in series} | {"The paper's upper limit": limit}
+def _prevalence(found: dict[str, dict[float, Row]], places: dict[str, float], dated: bool) -> Figure:
+    """Each method has its own scale, since the count can be a hundred times the audit's figure."""
+    limit: Look = {"color": "0.3", "linestyle": ":", "marker": ""}
+    shown = {_method(method, one) for method, points in found.items() for one in points.values()}
+    legend = {name: look for name, look in METHODS.items() if name in shown} | {"The paper's upper limit": limit}
     slanted = len(places) > 3
-    figure, [axes] = panels(1, 1, 2.2, legend=legend, left=0.9, above=0.1, below=0.95 if slanted else 0.42)
+    figure, rows = panels(len(found), 1, 1.6, legend=legend, left=0.9, below=0.95 if slanted else 0.42)
+    names = [name.removeprefix("CC-MAIN-") if dated else label(name, 18 if slanted else 28) for name in places]
     first, last = min(places.values()), max(places.values())
-    width = (last - first) or 1
-    for number, (name, points) in enumerate(series.items()):
-        # Side by side, so that one interval does not hide another.
-        shift = (number - (len(series) - 1) / 2) * width / 60
-        arms = [(one["value"] - one["ci_low"], one["ci_high"] - one["value"]) for one in points.values()]
-        x, y = [place + shift for place in points], [one["value"] for one in points.values()]
-        axes.errorbar(x, y, list(zip(*arms, strict=True)), ms=4, capsize=2, elinewidth=1, **METHODS[name])
-    axes.axhline(PAGES.limit, linewidth=0.9, **limit)
-    names = [name.removeprefix("CC-MAIN-") if dated else label(name, 18 if slanted else 30) for name in places]
-    axes.set_xticks(list(places.values()), names, **({"rotation": 40, "ha": "right"} if slanted else {}))
-    room = width / len(places) / 2
-    axes.set(xlabel="Dump (year and week)" * dated, ylabel="Pages", xlim=(first - room, last + room), ylim=(0, None))
-    axes.yaxis.set_major_formatter(lambda share, _: percent(max(0, share)))
+    room = ((last - first) or 1) / len(places) / 2
+    for axes, (method, points) in zip(rows, found.items(), strict=True):
+        for place, one in points.items():
+            arms = [[one["value"] - one["ci_low"]], [one["ci_high"] - one["value"]]]
+            axes.errorbar(place, one["value"], arms, ms=4, capsize=2, elinewidth=1, **METHODS[_method(method, one)])
+        axes.axhline(PAGES.limit, linewidth=0.9, **limit)
+        axes.set_xticks(list(places.values()), names, rotation=40 * slanted, ha="right" if slanted else "center")
+        axes.set(title=TITLES[method], xlabel="Dump (year and week)" * dated, ylabel="Pages")
+        axes.set(xlim=(first - room, last + room), ylim=(0, 1.05 * max(PAGES.limit, axes.get_ylim()[1])))
+        axes.yaxis.set_major_formatter(lambda share, _: f"{100 * share:.3g}%")
     return figure
 
 

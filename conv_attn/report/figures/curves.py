@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 import pyarrow as pa
 
-from conv_attn.report.figures.looks import GREY, Look, Looks
+from conv_attn.report.figures.looks import GREY, Looks
 from conv_attn.report.figures.plots import Plot, few_ticks, label, panels, paper_name
 from conv_attn.report.measurements import Measurement, distinct, where
 from conv_attn.report.tables import VALUES, metric_label
@@ -64,7 +64,7 @@ def weights(measurement: Measurement, looks: Looks) -> Plot:
         received = figure.axes[-1]
         received.set_yscale("symlog", linthresh=1, linscale=2)
         received.yaxis.set_major_formatter("{x:g}")
-        received.set_ylim(bottom=0)
+        received.set_ylim(0, max(1, received.get_ylim()[1]))
         return figure
 
     caption = (
@@ -93,7 +93,7 @@ def embeddings(measurement: Measurement, looks: Looks) -> Iterator[Plot]:
 
 def _clouds(points: pa.Table, looks: Looks) -> Figure:
     blocks = distinct(points, "block")
-    legend = {name: looks[name] | {"linestyle": ""} for name in distinct(points, "domain")}
+    legend: Looks = {name: looks[name] | {"linestyle": ""} for name in distinct(points, "domain")}
     figure, places = panels(1, len(blocks), 2.15, legend=legend, left=0.06, right=0.06, gap=0.12, below=0.06)
     size = min(4.5, max(1.5, (6000 / len(points)) ** 0.5))
     for axes, block in zip(places, blocks, strict=True):
@@ -110,25 +110,30 @@ def _lines(rows: Sequence[Sequence[Panel]], axis: str, looks: Looks, *, shared: 
     flat = [panel for row in rows for panel in row]
     legend = {name: looks[name] for table, _, _ in flat for name in distinct(table, "domain")}
     figure, places = panels(len(rows), len(rows[0]), 1.55, legend=legend, gap=0.68 if len(rows[0]) < 3 else 0.42)
-    for axes, (table, metric, side) in zip(places, flat, strict=True):
-        table = where(table, metric=metric)
-        for name in distinct(table, "domain"):
-            line(axes, where(table, domain=name), axis, looks[name])
-        if side:
-            axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
-        axes.set(title=metric_label(metric), xlabel=axis.capitalize(), ylabel=side)
-        few_ticks(axes, integer="x")
+    for axes, panel in zip(places, flat, strict=True):
+        draw_lines(axes, panel, axis, looks)
     for start in range(0, len(places), len(rows[0])) if shared else ():
-        row = places[start : start + len(rows[0])]
-        limits = [limit for axes in row for limit in axes.get_ylim()]
-        for axes in row:
-            axes.set_ylim(min(limits), max(limits))
+        share_scale(places[start : start + len(rows[0])])
     return figure
 
 
-def line(axes: Axes, rows: pa.Table, axis: str, look: Look) -> None:
-    """At most 16 points have a marker, which tells the lines apart in grey."""
-    x, value, low, high = (rows[name].to_numpy() for name in (axis, *VALUES))
-    axes.fill_between(x, low, high, color=look["color"], alpha=0.2, linewidth=0)
-    dense = len(x) > 128
-    axes.plot(x, value, ms=0 if dense else 2.8, markevery=-(-len(x) // 16), linewidth=0.5 if dense else 1, **look)
+def draw_lines(axes: Axes, panel: Panel, axis: str, looks: Looks) -> None:
+    """At most 16 points of a line have a marker, which tells the lines apart in grey."""
+    table, metric, side = panel
+    table = where(table, metric=metric)
+    for name in distinct(table, "domain"):
+        rows = where(table, domain=name)
+        x, value, low, high = (rows[column].to_numpy() for column in (axis, *VALUES))
+        axes.fill_between(x, low, high, color=looks[name]["color"], alpha=0.2, linewidth=0)
+        size, width = (0, 0.5) if len(x) > 128 else (2.8, 1)
+        axes.plot(x, value, ms=size, markevery=-(-len(x) // 16), linewidth=width, **looks[name])
+    if side:
+        axes.axhline(0, color=GREY, linewidth=0.6, zorder=0)
+    axes.set(title=metric_label(metric), xlabel=axis.capitalize(), ylabel=side)
+    few_ticks(axes, integer="x" * (axis != "depth"))
+
+
+def share_scale(places: Sequence[Axes]) -> None:
+    limits = [limit for axes in places for limit in axes.get_ylim()]
+    for axes in places:
+        axes.set_ylim(min(limits), max(limits))

@@ -11,9 +11,11 @@ import re
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass
+from itertools import accumulate
 from typing import TYPE_CHECKING, Any
 
 from conv_attn.hashing import file_name
+from conv_attn.report.figures.fonts import SANS, register_fonts
 from conv_attn.report.figures.looks import Looks
 
 if TYPE_CHECKING:
@@ -60,8 +62,9 @@ class Drawn:
 def render(plot: Plot) -> Drawn:
     from matplotlib import style
 
+    register_fonts()
     images = {}
-    with style.context(["default", STYLE]), warnings.catch_warnings(record=True) as warned:
+    with style.context(["default", STYLE, {"font.family": SANS}]), warnings.catch_warnings(record=True) as warned:
         warnings.simplefilter("always")
         figure = plot.draw()
         for kind, options in (
@@ -107,7 +110,8 @@ def panels(
     from matplotlib.figure import Figure
 
     names = [label(name, 44) for name in legend or ()]
-    across = max(1, min(len(names), int(WIDTH / (max(map(len, names), default=0) * CHARACTER + 0.55))))
+    widths = sorted((len(name) * CHARACTER + 0.55 for name in names), reverse=True)
+    across = max(1, sum(total <= WIDTH for total in accumulate(widths)))
     top, pitch = 0.18 * math.ceil(len(names) / across) + 0.06 * bool(names), above + height + below
     figure = Figure((WIDTH, total := top + rows * pitch))
     width = (WIDTH - left - right - gap * (columns - 1)) / columns

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from conv_attn.report.figures.fonts import MONO
 from conv_attn.report.figures.plots import WIDTH, Plot, label, paper_name, safe_name
 from conv_attn.report.measurements import ROLES
 from conv_attn.report.tables import Row
@@ -16,7 +17,7 @@ from conv_attn.report.tables import Row
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-FONT, POINTS, ADVANCE = "DejaVu Sans Mono", 7, 1233 / 2048
+POINTS, ADVANCE = 7, 1233 / 2048
 """Every character of the font is ADVANCE times its size wide, so that the colours can be one image behind the text."""
 COLUMNS, MOST_LINES, LINE = 116, 30, 0.145
 SHADE = "#F0781E"
@@ -59,13 +60,13 @@ def _draw(text: Row, title: str, top: float) -> Figure:
     image = axes.imshow(shades, colours, vmin=0, vmax=top, extent=extent, aspect="auto", interpolation="none")
     axes.set_axis_off()
     for number, line in enumerate(lines):
-        axes.text(0, number + 0.74, "".join(character for character, _ in line), family=FONT, size=POINTS)
+        axes.text(0, number + 0.74, "".join(character for character, _ in line), family=MONO, size=POINTS)
     heading = 1 - 0.19 / total
-    figure.text(axes.get_position().x0, heading, title, family=FONT)
-    figure.text(0.79, heading, "Entropy (nats)", family=FONT, ha="right")
+    figure.text(axes.get_position().x0, heading, title, family=MONO)
+    figure.text(0.79, heading, "Entropy (nats)", family=MONO, ha="right")
     bar = figure.add_axes((0.805, heading, 0.165, 0.08 / total))
     figure.colorbar(image, bar, orientation="horizontal", ticks=[0, top], format="{x:.2g}")
-    bar.tick_params(labelfontfamily=FONT, length=2, pad=1)
+    bar.tick_params(labelfontfamily=MONO, length=2, pad=1)
     return figure
 
 
@@ -95,4 +96,4 @@ def _shown(character: str) -> str:
 def _characters() -> set[int]:
     from matplotlib import font_manager
 
-    return set(font_manager.get_font(font_manager.findfont(FONT)).get_charmap())
+    return set(font_manager.get_font(font_manager.findfont(font_manager.FontProperties([MONO]))).get_charmap())
