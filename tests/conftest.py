@@ -69,6 +69,14 @@ def ray_home(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="session", autouse=True)
+def no_flushing():
+    """Only a power cut would show the difference, and a report alone is fifty files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
+        yield
+
+
 @pytest.fixture(scope="session")
 def data():
     folder = os.environ.get("CONV_ATTN_DATA")

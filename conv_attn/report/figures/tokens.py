@@ -96,4 +96,4 @@ def _shown(character: str) -> str:
 def _characters() -> set[int]:
     from matplotlib import font_manager
 
-    return set(font_manager.get_font(font_manager.findfont(font_manager.FontProperties([MONO]))).get_charmap())
+    return set(font_manager.get_font(font_manager.findfont(font_manager.FontProperties(family=[MONO]))).get_charmap())
