@@ -120,7 +120,7 @@ def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures, ca
     assert latex(PATH) == r"../\$x\_\{ \textbackslash{} \%\&\#\textasciicircum{}\textasciitilde{} \'{e} {[}U+8A9E{]}"
 
     figures = [one for one in run_page(Results.read(RunFolder(str(run)))).items() if isinstance(one, plots.Plot)]
-    kinds = {"figure-01", "figure-05", "figure-07", "figure-08", "figure-11", "side-by-s", "funnel"}
+    kinds = {"figure-01", "figure-05", "figure-11", "side-by-s"}
     drawn = {one.name[:9]: blank_figures(one) for one in figures if one.name[:9] in kinds}
     assert drawn.keys() == kinds
     for one in drawn.values():

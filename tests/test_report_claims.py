@@ -113,6 +113,13 @@ def test_controls_are_heard(tmp_path, changed, settings, expected):
     assert ("as in the paper" in opening(run)) == expected.startswith("holds")
 
 
+def test_a_smaller_control_on_speakers_says_nothing_of_code(tmp_path):
+    few = {"conversation": Text((9,), (2,)), "code": Text((4,), (2,))}
+    found = verdicts(plant_study(tmp_path, paper_like(), {"c": (few, {"speakers": "drop"})}))
+    assert found["distance-web"] == f"holds ({ONLY}; not shown in the control 'c', with fewer windows)"
+    assert found["code-distance"] == f"holds ({ONLY})"
+
+
 def test_a_models_own_report_has_its_controls_and_a_missing_one_is_named(tmp_path):
     main = plant(tmp_path / "models/a", two(Text((9,))), "a")
     control = plant(tmp_path / "models/a/variants/c", two(Text((-9,))), "a", speakers="drop")

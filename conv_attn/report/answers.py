@@ -51,7 +51,7 @@ def _attention(model: Model) -> Iterator[tuple[str, str]]:
         yield (
             "The paper's main comparison is not measured.",
             "It needs a domain with the role conversation and one with the role web. A domain's role is its name, "
-            "unless the study sets its `role`.",
+            "unless the study sets another.",
         )
         yield from _without_roles(main)
     for claim, verdict in zip(ORDERINGS, verdicts, strict=False):

@@ -71,6 +71,11 @@ class Model:
     """The variants that its study lists, and that are unfinished or not in the folder."""
 
     @property
+    def is_unchecked(self) -> bool:
+        """Whether it is a main run, and its study has no control."""
+        return self.main.variant == MAIN_VARIANT and not (self.controls or self.lacking)
+
+    @property
     def measurements(self) -> tuple[Measurement, ...]:
         return self.main, *self.controls
 

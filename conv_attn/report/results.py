@@ -50,7 +50,7 @@ class Results:
         cautions = [notice for stage in stages.values() for notice in stage["notices"]]
         for folder in filter(None, children.values()):
             cautions += [notice for stage in folder.stages().values() for notice in stage["notices"]]
-        cautions += _lacks(run, stages, children, members)
+        cautions[:0] = _lacks(run, stages, children, members)
         if own and own.variant != MAIN_VARIANT:
             cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of its study's report.")
         return cls(

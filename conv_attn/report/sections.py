@@ -27,7 +27,7 @@ from conv_attn.report.trend import trend_table
 from conv_attn.store import attention
 
 NO_CONTROL = (
-    "No control was run. A study's `variants` repeat the run at natural lengths, without speaker labels or beside "
+    "No control was run. A study's variants repeat the run at natural lengths, without speaker labels or beside "
     "scripted dialogue, which shows whether a difference is owed to those."
 )
 
@@ -65,7 +65,10 @@ def run_page(results: Results) -> Page:
         addresses: dict[str, str | None] = {name: f"..{place}/report/index.html" for name, place in below.items()}
         further = Section("Further reports", [Links("Each has its own figures and tables", addresses)])
         sections.insert(len(sections) if own or crawl else 2, further)
-    subject = listed([*(one.name for one in results.models), *(one.name for one in results.crawls)] or ["a run"])
+    subject = listed(
+        [*(one.name for one in results.models), *(one.name for one in results.crawls)]
+        or ["themes" if results.themes else "an unfinished run"]
+    )
     page = Page(f"A report on {subject}", results.cautions, sections)
     sections.append(Section("Index", [_index(page, results)], "The paper's figures and tables"))
     return page
@@ -120,7 +123,7 @@ def _private(settings: Row, what: str) -> Iterator[Item]:
 
 
 def _controls(results: Results, looks: Looks) -> Iterator[Item]:
-    if not any(model.controls or model.lacking for model in results.models):
+    if all(model.is_unchecked for model in results.models):
         yield NO_CONTROL
     yield from side_by_side.whole_model_differences(results.models, looks)
     yield from control_tables(results.models)

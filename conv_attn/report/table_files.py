@@ -28,6 +28,8 @@ _LATEX = {
 _ACCENTS = dict(zip("\u0300\u0301\u0302\u0303\u0308\u030a\u030c\u0327", "`'^~\"rvc", strict=True))
 WRAPPED = 32
 """A LaTeX column with a longer cell is set as a paragraph."""
+PAGE_EMS = 66
+"""A little more than a page is wide: a table that does not fit is scaled down."""
 
 
 def unique_name(text: str, taken: Collection[str], joint: str = "-") -> str:
@@ -66,7 +68,7 @@ def latex_bytes(table: Table, name: str) -> bytes:
     """ASCII only, so that every engine takes it."""
     original = f" (counterpart of {table.original} in Jawale et al., 2024)" if table.original else ""
     lines = [
-        r"% Needs \usepackage{booktabs,graphicx}",
+        r"% Needs \usepackage{array,booktabs,graphicx}",
         r"\begin{table*}",
         r"\centering\small",
         rf"\caption{{{latex(table.title + original)}.}}\label{{tab:{name}}}",
@@ -78,7 +80,8 @@ def latex_bytes(table: Table, name: str) -> bytes:
         *map(_latex_row, table.rows),
         r"\bottomrule",
         r"\end{tabular}}",
-        r"\ifdim\wd0>\linewidth\resizebox{\linewidth}{!}{\usebox0}\else\usebox0\fi",
+        r"\ifdim\wd0>\linewidth\sbox0{\resizebox{\linewidth}{!}{\usebox0}}\fi",
+        r"\ifdim\dimexpr\ht0+\dp0>.75\textheight\resizebox*{!}{.75\textheight}{\usebox0}\else\usebox0\fi",
     ]
     if table.notes:
         lines.append(rf"\par\smallskip\parbox{{\linewidth}}{{\footnotesize {latex(' '.join(table.notes))}}}")
@@ -86,10 +89,14 @@ def latex_bytes(table: Table, name: str) -> bytes:
 
 
 def _column_types(table: Table) -> Iterator[str]:
-    for index in range(len(table.header)):
-        longest = max((len(row[index]) for row in table.rows), default=0)
-        if index < table.labels and longest > WRAPPED:
-            yield f"p{{{min(34, max(16, longest // 2))}em}}"
+    """The columns of prose share the room that the others leave."""
+    longest = [max((len(row[index]) for row in table.rows), default=0) for index in range(len(table.header))]
+    prose = {index: length**0.5 for index, length in enumerate(longest[: table.labels]) if length > WRAPPED}
+    plain = (max(length, len(table.header[index])) for index, length in enumerate(longest) if index not in prose)
+    room = PAGE_EMS - 1.3 * len(longest) - sum(plain) / 2
+    for index in range(len(longest)):
+        if index in prose:
+            yield rf">{{\raggedright\arraybackslash}}p{{{max(10, room * prose[index] / sum(prose.values())):.0f}em}}"
         else:
             yield "l" if index < table.labels else "r"
 
@@ -100,7 +107,8 @@ def _latex_row(cells: list[str]) -> str:
 
 def latex(text: str) -> str:
     """A character that pdfLaTeX would stop at is spelled as its code point."""
-    return re.sub(r"[^A-Za-z0-9 .,:;()+-]", lambda found: _latex_character(found[0]), _CONTROL.sub(" ", text))
+    text = re.sub(r"[^A-Za-z0-9 .,:;()+-]", lambda found: _latex_character(found[0]), _CONTROL.sub(" ", text))
+    return re.sub(r"(?<= )'(?=\w)", "`", text)
 
 
 def _latex_character(character: str) -> str:

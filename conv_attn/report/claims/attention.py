@@ -22,7 +22,8 @@ RULES = [
     "95% interval without the correction. Hidden states separate if a probe's accuracy on k domains is surely above "
     "1 - 1/k, which it could not be if any two were alike.",
 ]
-_WINDOW_SETTINGS = [field.name for field in fields(WindowSettings) if field.name != "samples"]
+_WINDOW_SETTINGS = {field.name for field in fields(WindowSettings)} - {"samples"}
+_TRANSCRIPT_SETTINGS = {"speakers", "markup", "turns"}
 
 
 def attention_verdicts(model: Model | None) -> list[Verdict]:
@@ -44,8 +45,9 @@ def controls_on(model: Model, claim: Ordering) -> dict[str, Evidence]:
 
 
 def _reading(measurement: Measurement, evidence: Evidence) -> list[object]:
+    heeded = _WINDOW_SETTINGS - (set() if evidence.claim.higher == "conversation" else _TRANSCRIPT_SETTINGS)
     inputs = measurement.record["inputs"]["domains"]
-    return [*(measurement.settings[name] for name in _WINDOW_SETTINGS), *(inputs[name] for name in evidence.domains)]
+    return [{name: measurement.settings[name] for name in heeded}, *(inputs[name] for name in evidence.domains)]
 
 
 def _values(evidence: Evidence) -> list[float]:
@@ -75,7 +77,8 @@ def _judge(model: Model, evidence: Evidence) -> Verdict:
     caveats = [*_scope(model.main, evidence)]
     caveats += [f"the sign turns in the control '{name}', where {controls[name].flaw}" for name in turning]
     if weak := [name for name, one in controls.items() if name not in turning and one.outcome() != outcome]:
-        caveats.append(f"not shown in the control{'s' * (len(weak) > 1)} {listed(map(repr, weak))}")
+        fewer = ", with fewer windows" * all(controls[name].windows < evidence.windows for name in weak)
+        caveats.append(f"not shown in the control{'s' * (len(weak) > 1)} {listed(map(repr, weak))}{fewer}")
     return Verdict(claim, outcome, measured, (*caveats, *lacking))
 
 

@@ -20,6 +20,8 @@ class Evidence:
     """Why there are none."""
     flaw: str = ""
     """Why they are no fair test."""
+    windows: int = 0
+    """In all their domains."""
 
     @property
     def domains(self) -> list[str]:
@@ -68,6 +70,7 @@ def _gather(claim: Ordering, domains: Domains) -> Evidence:
     else:
         contrasts = [domains.contrast(*pair, metric, claim.depths) for pair, metric in product(pairs, claim.metrics)]
     evidence = Evidence(claim, tuple(contrasts))
+    evidence = replace(evidence, windows=sum(domains.counts[name]["documents"] for name in evidence.domains))
     if any(map(domains.is_short, evidence.domains)):
         return replace(evidence, flaw="windows differ in length")
     if any(measurement.summary["sampling"][name]["shuffled"] for name in evidence.domains):

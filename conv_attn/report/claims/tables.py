@@ -16,7 +16,7 @@ def claim_tables(models: Sequence[Model], crawls: Sequence[Crawl], cautions: lis
     """One table a question; with several models or crawls, their verdicts side by side and then one table each."""
     by_model = {model.name: attention.attention_verdicts(model) for model in models}
     by_crawl = {crawl.name: prevalence.prevalence_verdicts(crawl) for crawl in crawls}
-    unchecked = [model.name for model in models if not model.controls]
+    unchecked = [model.name for model in models if model.is_unchecked]
     controls = [f"No control was run for {listed(unchecked)}."] if unchecked else []
     for title, verdicts, rules, absent in (
         (ATTENTION, by_model, attention.RULES + controls, attention.attention_verdicts(None)),

@@ -97,7 +97,7 @@ def _prevalence(found: dict[str, dict[float, Row]], places: dict[str, float], da
     for axes, (method, points) in zip(rows, found.items(), strict=True):
         for place, one in points.items():
             arms = [[one["value"] - one["ci_low"]], [one["ci_high"] - one["value"]]]
-            axes.errorbar(place, one["value"], arms, ms=4, capsize=2, elinewidth=1, **METHODS[_method(method, one)])
+            axes.errorbar(place, one["value"], arms, ms=4, capsize=2, clip_on=False, **METHODS[_method(method, one)])
         axes.axhline(PAGES.limit, linewidth=0.9, **limit)
         axes.set_xticks(list(places.values()), names, rotation=40 * slanted, ha="right" if slanted else "center")
         axes.set(title=TITLES[method], xlabel="Dump (year and week)" * dated, ylabel="Pages")
