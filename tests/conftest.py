@@ -8,12 +8,14 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from conv_attn import s3
+from conv_attn.report import page
 from conv_attn.report.figures import plots
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
@@ -71,7 +73,7 @@ def ray_home(tmp_path_factory):
 
 @pytest.fixture(scope="session", autouse=True)
 def no_flushing():
-    """Only a power cut would show the difference, and a report alone is fifty files."""
+    """Only a power cut would show the difference, and the tests write thousands of small files."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(os, "fsync", lambda _: None)
         yield
@@ -164,18 +166,25 @@ def known_scores(no_ray, monkeypatch):
 
 
 @pytest.fixture(scope="session", autouse=True)
-def blank_figures():
-    """Drawing takes most of a small run's time, so reports get empty images. Gives the function that draws them."""
+def bare_reports():
+    """A report is only its page, with empty images: the rest takes most of a small run's time. Gives the real steps."""
     with pytest.MonkeyPatch.context() as patch:
-        render = plots.render
+        real = SimpleNamespace(render=plots.render, write_files=page.write_files)
         patch.setattr(plots, "render", lambda _: plots.Drawn({"png": b""}))
-        yield render
+        patch.setattr(page, "write_files", lambda *_: None)
+        yield real
 
 
 @pytest.fixture
-def figures(blank_figures, monkeypatch):
+def report_files(bare_reports, monkeypatch):
+    """For a test that reads the files beside a report's page."""
+    monkeypatch.setattr(page, "write_files", bare_reports.write_files)
+
+
+@pytest.fixture
+def figures(bare_reports, report_files, monkeypatch):
     """For a test that looks at a report's figures."""
-    monkeypatch.setattr(plots, "render", blank_figures)
+    monkeypatch.setattr(plots, "render", bare_reports.render)
 
 
 @pytest.fixture

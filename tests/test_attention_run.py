@@ -133,7 +133,7 @@ def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, no
     assert stamps(run / "attention" / "units") == before
 
 
-def test_the_report_keeps_a_name_as_text(cli, finished):
+def test_the_report_keeps_a_name_as_text(cli, finished, report_files):
     result = cli("report", finished)
     page = (finished / "report" / "index.html").read_text()
     assert ODD_NAME in result.out

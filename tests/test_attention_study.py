@@ -161,7 +161,7 @@ def test_a_stopped_study_says_so_and_resumes(study, no_figures, cli, no_ray, mon
     assert no_ray == []
 
 
-def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_figures, no_ray, tmp_path):
+def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_figures, report_files, no_ray, tmp_path):
     run = tmp_path / "run"
     assert study().code == 0
     plain = read_json(run / "attention" / "summary.json")["domains"]

@@ -25,6 +25,8 @@ from tests import crawls
 from tests.helpers import ROOT, read_rows, stamps
 from tests.planted import Text, paper_like, plant, plant_scan, plant_study, read_csv, share
 
+pytestmark = pytest.mark.usefixtures("report_files")
+
 SCRIPT, FORMULA, PATH = "</script><script>alert(1)</script><!--", "=1+1", "../$x_{ \\ %&#^~ é 語"
 ADDRESS = "javascript:alert(1)"
 QUIET = "gpu quic background-networking component-update sync"
@@ -50,7 +52,7 @@ def hostile(tmp_path_factory):
 
 
 @pytest.fixture
-def hostile_report(hostile, cli, known_scores, tmp_path):
+def hostile_report(hostile, report_files, cli, known_scores, tmp_path):
     """With a scan of pages that are no better."""
     run = shutil.copytree(hostile, tmp_path / "run")
     pages = [(f"{ADDRESS}//{SCRIPT}{kind}", f"{kind} {SCRIPT} {crawls.page_text(kind, 0)}") for kind in crawls.SCORES]
@@ -103,7 +105,7 @@ def test_the_page_works_in_a_browser_without_a_network(hostile_report):
         assert (set(links), trouble, requests) == ({"file:"}, [], [page.url])
 
 
-def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures, caplog):
+def test_hostile_text_stays_text_in_every_file(hostile_report, bare_reports, caplog):
     run = hostile_report.parent
     assert all(text in shown(hostile_report / "index.html") for text in (SCRIPT, FORMULA, PATH, ADDRESS))
     written = [path for folder in run.rglob("report") for path in folder.rglob("*") if path.is_file()]
@@ -121,7 +123,7 @@ def test_hostile_text_stays_text_in_every_file(hostile_report, blank_figures, ca
 
     figures = [one for one in run_page(Results.read(RunFolder(str(run)))).items() if isinstance(one, plots.Plot)]
     kinds = {"figure-01", "figure-05", "figure-11", "side-by-s"}
-    drawn = {one.name[:9]: blank_figures(one) for one in figures if one.name[:9] in kinds}
+    drawn = {one.name[:9]: bare_reports.render(one) for one in figures if one.name[:9] in kinds}
     assert drawn.keys() == kinds
     for one in drawn.values():
         assert one.images["png"].startswith(b"\x89PNG")

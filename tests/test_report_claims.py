@@ -103,7 +103,7 @@ def test_states_separate_only_if_no_two_domains_can_be_alike(tmp_path):
             {"length": "natural"},
             f"holds ({ONLY}; the sign turns in the control 'c', where windows differ in length)",
         ),
-        (Text((9,), (2,)), {"samples": 2}, f"holds ({ONLY})"),
+        (Text((8,), (2,)), {"samples": 2}, f"holds ({ONLY})"),
     ],
 )
 def test_controls_are_heard(tmp_path, changed, settings, expected):
@@ -114,7 +114,7 @@ def test_controls_are_heard(tmp_path, changed, settings, expected):
 
 
 def test_a_smaller_control_on_speakers_says_nothing_of_code(tmp_path):
-    few = {"conversation": Text((9,), (2,)), "code": Text((4,), (2,))}
+    few = {"conversation": Text((8,), (2,)), "code": Text((3,), (2,))}
     found = verdicts(plant_study(tmp_path, paper_like(), {"c": (few, {"speakers": "drop"})}))
     assert found["distance-web"] == f"holds ({ONLY}; not shown in the control 'c', with fewer windows)"
     assert found["code-distance"] == f"holds ({ONLY})"

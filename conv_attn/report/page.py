@@ -55,7 +55,7 @@ def write_page(folder: Folder, page: Page) -> str:
     script = (files(__package__) / "templates" / "explorer.js").read_text("utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()
     parts = {"page": page, "drawn": drawn, "name_of": lambda table: names[id(table)], "citation": CITATION}
-    list(in_threads(lambda name: folder.write(name, content[name]), content))
+    write_files(folder, content)
     folder.write(PAGE, _render("page", **parts, script=script, script_hash=script_hash))
     # A figure of an earlier baseline or sample must not lie among the current ones.
     earlier = (
@@ -64,6 +64,11 @@ def write_page(folder: Folder, page: Page) -> str:
     for name in {*earlier, *METHODS} - content.keys():
         folder.delete(name)
     return folder.path(PAGE)
+
+
+def write_files(folder: Folder, content: dict[str, bytes]) -> None:
+    """Several at a time, since there are about a hundred and each waits for the disk or for S3."""
+    list(in_threads(lambda name: folder.write(name, content[name]), content))
 
 
 def headline_tables(results: Results) -> Iterator[Table]:
