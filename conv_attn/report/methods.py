@@ -68,7 +68,8 @@ def _domain(measurement: Measurement, name: str) -> str:
     if name in private_domains(measurement.settings):
         corpora = plural(counts["corpora"], "private corpus", "private corpora")
     groups = f" in {plural(counts['groups'], 'group')}" * (counts["groups"] < counts["documents"])
-    return f"{counts['documents']:,} of {name}{f', as {role},' * (role not in (name, None))}{groups} (from {corpora})"
+    standing = f"standing for {role}; " * (role not in (name, None))
+    return f"{counts['documents']:,} of {name}{groups} ({standing}from {corpora})"
 
 
 def changes(main: Measurement, control: Measurement) -> str:
@@ -144,7 +145,7 @@ def _limits(results: Results) -> Iterator[str]:
     for model in results.models:
         prefix = f"With {model.name}: " * (len(results.models) > 1)
         if single := [name for name, one in model.main.summary["domains"].items() if one["corpora"] == 1]:
-            yield f"{prefix}There is only one corpus of {listed(single)}."
+            yield f"{prefix}There is only one corpus {'each ' * (len(single) > 1)}of {listed(single)}."
         yield from (prefix + caution for caution in model.main.summary["cautions"])
     yield from results.themes["cautions"] if results.themes else ()
     for crawl in results.crawls:

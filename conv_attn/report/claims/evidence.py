@@ -2,8 +2,8 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from functools import lru_cache
 from itertools import product
+from weakref import WeakKeyDictionary
 
 from conv_attn.report.claims.contrasts import Contrast, Difference, Domains, holm
 from conv_attn.report.claims.paper import ALPHA, ORDERINGS, Ordering, Outcome
@@ -40,8 +40,17 @@ class Evidence:
         return "holds" if signs == {1} else "reversed" if signs == {-1} else "undecided"
 
 
-@lru_cache(maxsize=64)
+_WEIGHED: WeakKeyDictionary[Measurement, dict[Ordering, Evidence]] = WeakKeyDictionary()
+
+
 def weigh(measurement: Measurement) -> dict[Ordering, Evidence]:
+    """Once for each measurement, for as long as that is in use."""
+    if measurement not in _WEIGHED:
+        _WEIGHED[measurement] = _weigh(measurement)
+    return _WEIGHED[measurement]
+
+
+def _weigh(measurement: Measurement) -> dict[Ordering, Evidence]:
     """The differences behind all verdicts are one family of tests, and those across corpora another."""
     domains = Domains(measurement)
     found = [_gather(claim, domains) for claim in ORDERINGS]
