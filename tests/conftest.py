@@ -8,13 +8,15 @@ from collections import Counter
 from contextlib import nullcontext
 from dataclasses import dataclass
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
 import torch
 
 from conv_attn import s3
-from conv_attn.report.plots import Plot
+from conv_attn.report import page
+from conv_attn.report.figures import plots
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
 from pipelines.placement import Node
@@ -66,6 +68,14 @@ def ray_home(tmp_path_factory):
     make_ray_home(home)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
+        yield
+
+
+@pytest.fixture(scope="session", autouse=True)
+def no_flushing():
+    """Only a power cut would show the difference, and the tests write thousands of small files."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(os, "fsync", lambda _: None)
         yield
 
 
@@ -155,12 +165,31 @@ def known_scores(no_ray, monkeypatch):
     monkeypatch.setattr("pipelines.dedup._shuffle", crawls.shuffle_here)
 
 
+@pytest.fixture(scope="session", autouse=True)
+def bare_reports():
+    """A report is only its page, with empty images: the rest takes most of a small run's time. Gives the real steps."""
+    with pytest.MonkeyPatch.context() as patch:
+        real = SimpleNamespace(render=plots.render, write_files=page.write_files)
+        patch.setattr(plots, "render", lambda _: plots.Drawn({"png": b""}))
+        patch.setattr(page, "write_files", lambda *_: None)
+        yield real
+
+
+@pytest.fixture
+def report_files(bare_reports, monkeypatch):
+    """For a test that reads the files beside a report's page."""
+    monkeypatch.setattr(page, "write_files", bare_reports.write_files)
+
+
+@pytest.fixture
+def figures(bare_reports, report_files, monkeypatch):
+    """For a test that looks at a report's figures."""
+    monkeypatch.setattr(plots, "render", bare_reports.render)
+
+
 @pytest.fixture
 def no_figures(monkeypatch):
-    """Leaves out a report's attention figures, and t-SNE: they take most of a small run's time."""
-    for name in ("heat_maps", "curves.profiles"):
-        monkeypatch.setattr(f"conv_attn.report.page.{name}", lambda *_: [])
-    monkeypatch.setattr("conv_attn.report.page.curves.positions", lambda *_: Plot("by-position", "", {"png": b""}))
+    """Leaves out t-SNE too."""
     monkeypatch.setattr("conv_attn.attention.embeddings._tsne", lambda states, _: np.full((len(states), 2), np.nan))
 
 

@@ -102,7 +102,7 @@ def test_models_are_compared_by_relative_depth(study, no_figures, deep, no_ray, 
     result = study(models=["small", deep])
     assert result.code == 0
     assert not (run / "attention").exists()
-    assert "by relative depth: talk minus web" in (run / "report" / "index.html").read_text()
+    assert "by relative depth, minus web" in (run / "report" / "index.html").read_text()
     for model, layers in (("small", 2), (deep, 5)):
         bands = read_rows(run / "comparison" / "by_depth_differences.parquet", model=model, metric="distance")
         own = read_rows(run / "models" / model / "attention" / "by_layer_differences.parquet", metric="distance")
@@ -161,7 +161,7 @@ def test_a_stopped_study_says_so_and_resumes(study, no_figures, cli, no_ray, mon
     assert no_ray == []
 
 
-def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_figures, no_ray, tmp_path):
+def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_figures, report_files, no_ray, tmp_path):
     run = tmp_path / "run"
     assert study().code == 0
     plain = read_json(run / "attention" / "summary.json")["domains"]
@@ -185,7 +185,7 @@ def test_examples_stay_text_and_can_be_left_out(study, no_figures, tmp_path):
     write_jsonl(tmp_path / "talk.jsonl", [{"text": f"{SECRET} {n}{'.' * 70}"} for n in range(8)])
     files = [tmp_path / "run" / name for name in ("report/index.html", "attention/examples.json")]
     assert study(window="start").code == 0
-    assert "<script" not in files[0].read_text()
+    assert SECRET not in files[0].read_text()
     assert SECRET in shown_text(files[0])
     assert study(window="start", examples=0).code == 0
     assert "Zebediah" not in shown_text(files[0])
