@@ -361,12 +361,16 @@ def export(
 
 
 @app.command()
-def report(run: Annotated[str, Argument(help="A run folder.")]) -> None:
-    """Print a run's headline figures and write its report again. Needs no model and no Ray."""
-    from conv_attn.store.run import RunFolder
-    from jobs.execute import publish
+def report(
+    runs: Annotated[list[str], Argument(metavar="RUN...", help="A run folder, or several to compare.")],
+    out: Annotated[
+        str | None, Option(metavar="FOLDER", help="Where a comparison goes. Default: a new one here.")
+    ] = None,
+) -> None:
+    """Print a run's headline figures and write its report again, or compare runs. Needs no model and no Ray."""
+    from jobs.report import report
 
-    publish(RunFolder.open(run))
+    report(runs, out)
 
 
 def _execute(study: dict[str, Any], context: typer.Context) -> None:

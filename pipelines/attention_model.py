@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from conv_attn import models
 from conv_attn.attention.controls import control_effect
+from conv_attn.attention.reducer import Measured
 from conv_attn.attention.sums import WindowSums
 from conv_attn.errors import UserError
 from conv_attn.settings import MAIN_VARIANT, AnalysisSettings
@@ -106,12 +107,19 @@ class ModelStage:
             run.reduce(self.sampler.tokenizer)
 
     def effects(self, variant: str) -> Iterator[dict[str, Any]]:
-        """A block of rows for each domain whose windows the variant changes."""
+        """A block of rows for each domain whose windows the variant changes.
+
+        Both sides are cut to the smaller `samples`: a larger sample has less of the sources that run out, and that
+        difference would pass for the control's effect.
+        """
         run, main = self.runs[variant], self.runs[MAIN_VARIANT]
-        for name, sample in main.samples.items():
-            if [one.tokens for one in run.samples[name].items] != [one.tokens for one in sample.items]:
-                sides = (run.measured(name), run.settings.tokens, main.measured(name), main.settings.tokens)
-                yield {"model": self.settings.models[0], "variant": variant, "domain": name, **control_effect(*sides)}
+        size = min(run.settings.samples, main.settings.samples)
+        for name in main.samples:
+            ours, theirs = (one.samples[name].items[:size] for one in (run, main))
+            if [one.tokens for one in ours] != [one.tokens for one in theirs]:
+                sides = Measured(ours, run.measured(name).sums), Measured(theirs, main.measured(name).sums)
+                effect = control_effect(sides[0], run.settings.tokens, sides[1], main.settings.tokens)
+                yield {"model": self.settings.models[0], "variant": variant, "domain": name, **effect}
 
     def _copy_known_units(self) -> None:
         for run in self.runs.values() if self.pending else ():

@@ -82,6 +82,7 @@ class ScanStage:
         self.record["inputs"]["classifier"] = classifier.revision()
         self.record["inputs"]["training_pages"] = classifier.screen().training_digest
         self.record["classifier"] = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
+        self.record["credits"] = card.get("credits", [])
         self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
         self.folder.check("scan", self.record, free=self.free)
 

@@ -32,6 +32,7 @@ for name in (
     "RAY_ADDRESS",
     "RAY_API_SERVER_ADDRESS",
     "CONV_ATTN_HF_SECRET",
+    "CONV_ATTN_MIRROR",
     *filter(re.compile("AWS_").match, os.environ),
 ):
     os.environ.pop(name, None)
@@ -68,6 +69,7 @@ def ray_home(tmp_path_factory):
     make_ray_home(home)
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("HOME", str(home))
+        patch.setenv("CONV_ATTN_CACHE", str(home / "cache"))
         yield
 
 
@@ -188,8 +190,8 @@ def figures(bare_reports, report_files, monkeypatch):
 
 
 @pytest.fixture
-def no_figures(monkeypatch):
-    """Leaves out t-SNE too."""
+def no_tsne(monkeypatch):
+    """Leaves out t-SNE."""
     monkeypatch.setattr("conv_attn.attention.embeddings._tsne", lambda states, _: np.full((len(states), 2), np.nan))
 
 

@@ -13,7 +13,7 @@ from conv_attn.attention.examples import token_texts
 from conv_attn.models import find_checkpoint
 from tests.helpers import assert_same_table, byte_tokenizer, read_json, read_jsonl, select, tiny_decoder, write_texts
 
-pytestmark = pytest.mark.usefixtures("no_figures")
+pytestmark = pytest.mark.usefixtures("no_tsne")
 
 TEXTS = ["The quick brown fox.", "Jumps over the lazy dog!", "Short.", "", "Short.", "Pack my box with five jugs."]
 

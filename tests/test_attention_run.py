@@ -80,7 +80,7 @@ def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, dec
 
 
 def test_one_replica_and_two_give_the_same_tables_and_more_samples_extend_a_run(
-    cli, finished, no_ray, no_figures, decoder, sources, tmp_path
+    cli, finished, no_ray, no_tsne, decoder, sources, tmp_path
 ):
     units = tmp_path / "attention" / "units"
     assert cli(*command(decoder, sources, tmp_path, "--replicas", 1, "--samples", 5)).code == 0
@@ -94,7 +94,7 @@ def test_one_replica_and_two_give_the_same_tables_and_more_samples_extend_a_run(
     assert_same_tables(tmp_path, finished)
 
 
-def test_a_killed_run_resumes_without_redoing_units(cli, finished, no_ray, no_figures, decoder, sources, tmp_path):
+def test_a_killed_run_resumes_without_redoing_units(cli, finished, no_ray, no_tsne, decoder, sources, tmp_path):
     run, log = tmp_path / "run", tmp_path / "log"
     units, arguments = run / "attention" / "units", command(decoder, sources, run, "--replicas", 1)
     # Killed in place of its third commit, so that the moment does not depend on timing.
@@ -116,7 +116,7 @@ jobs.cli.main({arguments!r})
     assert_same_tables(run, finished)
 
 
-def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, no_figures, decoder, sources, tmp_path):
+def test_changes_are_refused_but_moving_the_files_is_no_change(cli, finished, no_tsne, decoder, sources, tmp_path):
     run, moved, model = (shutil.copytree(folder, tmp_path / folder.name) for folder in (finished, sources, decoder))
     before = stamps(run / "attention" / "units")
     # As an extension leaves it that is stopped before its first unit.

@@ -49,7 +49,7 @@ def deep(tmp_path):
     return "deep"
 
 
-def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_figures, no_ray, tmp_path):
+def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_tsne, no_ray, tmp_path):
     run = tmp_path / "run"
     assert study().code == 0
     before = stamps(run / "attention" / "units")
@@ -97,7 +97,15 @@ def test_variants_run_side_by_side_and_measure_only_what_they_change(study, no_f
     assert (run / "variants" / "unlabelled" / "attention" / "heads.parquet").exists()
 
 
-def test_models_are_compared_by_relative_depth(study, no_figures, deep, no_ray, tmp_path):
+def test_a_smaller_control_is_compared_with_as_much_of_the_main_sample(study, no_tsne, tmp_path):
+    assert "samples differ in size" in study(variants={"few": {"speakers": "drop", "samples": 4}}).out
+    assert study("even", samples=4, variants={"few": {"speakers": "drop"}}).code == 0
+    ours, even = (read_rows(tmp_path / run / "comparison" / "variant_effects.parquet") for run in ("run", "even"))
+    assert {row["domain"] for row in ours} == {"talk"}
+    assert ours == [pytest.approx(row, abs=1e-6) for row in even]
+
+
+def test_models_are_compared_by_relative_depth(study, no_tsne, deep, no_ray, tmp_path):
     run = tmp_path / "run"
     result = study(models=["small", deep])
     assert result.code == 0
@@ -114,7 +122,7 @@ def test_models_are_compared_by_relative_depth(study, no_figures, deep, no_ray, 
     assert no_ray == []
 
 
-def test_a_model_can_be_added_to_a_run_but_not_swapped(study, no_figures, deep, no_ray, tmp_path):
+def test_a_model_can_be_added_to_a_run_but_not_swapped(study, no_tsne, deep, no_ray, tmp_path):
     assert study().code == 0
     study(models=[deep]).refused("model.revision")
     assert study(models=[deep, "small"]).code == 0
@@ -132,7 +140,7 @@ def test_results_are_not_written_among_a_models_files(study, deep, tmp_path):
     study(".", models=["small", f"models/{deep}"]).refused("models/deep holds other files")
 
 
-def test_what_a_reader_should_know_reaches_the_page_of_several_models(study, no_figures, deep, tmp_path):
+def test_what_a_reader_should_know_reaches_the_page_of_several_models(study, no_tsne, deep, tmp_path):
     write_texts(tmp_path / "short.jsonl", 3, length=9)
     write_jsonl(tmp_path / "more.jsonl", [{"team": 0, "text": "q" * 99}])
     domains = {"talk": ["talk.jsonl", "short.jsonl", "more.jsonl"], "web": "web.jsonl"}
@@ -150,7 +158,7 @@ def test_what_a_reader_should_know_reaches_the_page_of_several_models(study, no_
         assert words in page
 
 
-def test_a_stopped_study_says_so_and_resumes(study, no_figures, cli, no_ray, monkeypatch):
+def test_a_stopped_study_says_so_and_resumes(study, no_tsne, cli, no_ray, monkeypatch):
     variants = {"natural": {"length": "natural", "tokens": 128}}
     with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
         patch.setattr("conv_attn.store.comparison.finish", lambda *_: 1 / 0)
@@ -161,7 +169,7 @@ def test_a_stopped_study_says_so_and_resumes(study, no_figures, cli, no_ray, mon
     assert no_ray == []
 
 
-def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_figures, report_files, no_ray, tmp_path):
+def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_tsne, report_files, no_ray, tmp_path):
     run = tmp_path / "run"
     assert study().code == 0
     plain = read_json(run / "attention" / "summary.json")["domains"]
@@ -181,7 +189,7 @@ def test_groups_and_the_baseline_can_change_without_measuring_again(study, no_fi
     study(domains={"talk": "talk.jsonl", "web": {"sources": "web.jsonl", "group_by": "team"}}).refused("domain 'web'")
 
 
-def test_examples_stay_text_and_can_be_left_out(study, no_figures, tmp_path):
+def test_examples_stay_text_and_can_be_left_out(study, no_tsne, tmp_path):
     write_jsonl(tmp_path / "talk.jsonl", [{"text": f"{SECRET} {n}{'.' * 70}"} for n in range(8)])
     files = [tmp_path / "run" / name for name in ("report/index.html", "attention/examples.json")]
     assert study(window="start").code == 0

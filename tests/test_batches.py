@@ -141,7 +141,7 @@ def test_triton_is_the_default_on_a_gpu_only():
     assert choose_kernel("auto", torch.device("cpu"), print) is tiled_attention
 
 
-@pytest.mark.usefixtures("no_ray", "no_figures")
+@pytest.mark.usefixtures("no_ray", "no_tsne")
 def test_a_fallback_reaches_the_terminal_and_the_report(cli, decoder, tmp_path, monkeypatch):
     monkeypatch.setattr(batching, "choose_kernel", lambda _, __, warn: CheckedKernel(lambda *_: 1 / 0, warn))
     domain, out = f"web={write_texts(tmp_path / 'web.jsonl', 12)}", tmp_path / "run"

@@ -9,7 +9,7 @@ import pytest
 from pipelines import attention_model
 from tests.helpers import MINILM, read_json, read_rows, write_jsonl
 
-pytestmark = pytest.mark.usefixtures("no_ray", "no_figures")
+pytestmark = pytest.mark.usefixtures("no_ray", "no_tsne", "report_files")
 
 NAME = "Zebediah"
 

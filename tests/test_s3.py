@@ -46,7 +46,7 @@ def test_a_source_on_s3_has_the_files_of_the_same_local_one(bucket, tmp_path, so
 
 
 def test_documents_read_alike_and_a_run_resumes_after_its_sources_moved(
-    cli, no_ray, no_figures, decoder, bucket, tmp_path
+    cli, no_ray, no_tsne, decoder, bucket, tmp_path
 ):
     texts = tmp_path / "texts"
     lines = write_texts(texts / "a.jsonl", 3).read_bytes()

@@ -1,6 +1,7 @@
 """What a control changes: a variant's whole-model values minus the main run's, on samples that share documents."""
 
 from collections import defaultdict
+from itertools import islice
 from typing import Any
 
 import numpy as np
@@ -12,14 +13,18 @@ from conv_attn.attention.sums import Moments, Ratio
 
 
 def control_effect(variant: Measured, variant_tokens: int, main: Measured, main_tokens: int) -> dict[str, Any]:
-    """Columns by metric. A document or group that both sides have is one unit, whose two errors partly cancel."""
+    """Columns by metric. A document or group that both sides have is one unit, whose two errors partly cancel.
+
+    Sums beyond a side's windows are not read.
+    """
     effect: Any = 0.0
     errors: dict[Any, Any] = defaultdict(float)
     shares: dict[Any, Any] = defaultdict(float)
     for sign, (windows, sums), tokens in ((1, variant, variant_tokens), (-1, main, main_tokens)):
         layout = Layout.of(sums[0], tokens)
         cells, labels = layout.views["overall"]
-        x, n = np.stack([np.stack([r.numerator[cells], r.denominator[cells]]) for r in map(layout.ratio, sums)], 1)
+        ratios = map(layout.ratio, islice(sums, len(windows)))
+        x, n = np.stack([np.stack([ratio.numerator[cells], ratio.denominator[cells]]) for ratio in ratios], 1)
         total = n.sum(0)
         value = x.sum(0) / total
         effect += sign * value

@@ -9,10 +9,9 @@ from pathlib import Path
 
 from conv_attn.errors import UserError
 from conv_attn.prevalence.cells import KINDS, Label
+from conv_attn.spreadsheets import without_formulas
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
-# A spreadsheet that expects another delimiter starts new cells inside ours, so every such place is guarded too.
-_FORMULA = re.compile(r"(^|[\n;,])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f]")
 _NUMBER = re.compile(r"\d+(e\d+)?")
 
@@ -52,7 +51,7 @@ def read_sheet(path: Path, by: str) -> dict[str, Label]:
 
 
 def _as_text(cell: str) -> str:
-    return _FORMULA.sub(r"\1'", _CONTROL.sub(" ", cell))
+    return without_formulas(_CONTROL.sub(" ", cell))
 
 
 def _label(row: dict[str, str], by: str, where: str) -> Label:

@@ -35,7 +35,8 @@ def comparison_tables(summary: Row) -> Iterator[Table]:
     if rows := [
         [*labels, *(interval(one[m], "+") if m in one else "" for m in metrics)] for labels, one in effects.items()
     ]:
-        note = "Documents that both runs have are paired, so this is sharper than comparing two rows above."
+        note = "Documents that both runs have are paired, so this is sharper than comparing two rows above. "
+        note += "Both samples are cut to the smaller's size."
         yield Table(f"Each variant minus {MAIN_VARIANT}", [*header, *metrics.values()], rows, [note], len(header))
 
 
@@ -53,6 +54,11 @@ def _by_domain(runs: Sequence[Row], parts: Sequence[Row], keys: Sequence[str]) -
 def _notes(runs: Sequence[Row], keys: Sequence[str]) -> Iterator[str]:
     if "variant" in keys:
         yield f"A variant has no row where its result is the very same as {MAIN_VARIANT}'s."
+    if len({one["asked"] for run in runs for one in run["sampling"].values()}) > 1:
+        yield (
+            "The samples differ in size, and a larger one has less of the sources that run out. "
+            f"So read a control's effect from 'Each variant minus {MAIN_VARIANT}', and not from two rows here."
+        )
     if "model" in keys:
         yield "Where tokenizers differ, the windows hold different text and the losses do not compare."
     concerned: dict[str, list[str]] = {}

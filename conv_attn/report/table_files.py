@@ -8,9 +8,8 @@ from collections.abc import Collection, Iterator
 from typing import Any
 
 from conv_attn.report.tables import Cell, Table
+from conv_attn.spreadsheets import without_formulas
 
-# A spreadsheet that expects another delimiter starts new cells inside ours, so every such place is guarded too.
-_FORMULA = re.compile(r"(^|[;,])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LATEX = {
     **{sign: f"\\{sign}" for sign in "#$%&_{}"},
@@ -61,7 +60,7 @@ def _columns(table: Table) -> Iterator[tuple[str, list[Any]]]:
 
 
 def _as_text(cell: str) -> str:
-    return _FORMULA.sub(r"\1'", _CONTROL.sub(" ", cell))
+    return without_formulas(_CONTROL.sub(" ", cell))
 
 
 def latex_bytes(table: Table, name: str) -> bytes:
