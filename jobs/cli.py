@@ -229,7 +229,7 @@ def themes(
 @app.command()
 def explain(
     context: typer.Context,
-    source: Annotated[str, Argument(help="A file, folder or glob of documents.")],
+    source: Annotated[str, Argument(help="A file, folder, glob, URL, hf:DATASET or preset:NAME.")],
     model: Annotated[str, Option(help="A decoder: its name on the Hugging Face Hub, or its folder.")],
     layer: Annotated[int, Option(help="Counted from 0.")],
     head: Annotated[int, Option(help="Counted from 0.")],

@@ -1,7 +1,7 @@
 """`conv-attn report`: one run's report, or a page that compares several. It needs no model and no Ray."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import PurePosixPath
 from urllib.parse import quote
 
@@ -9,10 +9,15 @@ from conv_attn import s3
 from conv_attn.errors import UserError
 from conv_attn.files import short_names
 from conv_attn.hashing import digest
+from conv_attn.report import attention_tables, prevalence_tables
 from conv_attn.report.compared import Compared
-from conv_attn.report.page import PAGE, REPORT, headline_tables, write_page, write_report
+from conv_attn.report.comparison_tables import comparison_tables
+from conv_attn.report.page import PAGE, REPORT, write_page, write_report
 from conv_attn.report.results import Results
 from conv_attn.report.table_files import unique_name
+from conv_attn.report.tables import Table
+from conv_attn.report.themes import theme_tables
+from conv_attn.report.trend import trend_table
 from conv_attn.store.folder import Folder
 from conv_attn.store.run import MANIFEST, RunFolder, check_writable
 from jobs.terminal import print_tables, printable
@@ -37,7 +42,7 @@ def publish(run: RunFolder) -> None:
     """Writes the report, and prints the headline figures and the report's path."""
     results = Results.read(run)
     path = write_report(results)
-    print_tables(headline_tables(results))
+    print_tables(_headline_tables(results))
     print_cautions(results.cautions)
     print(printable(f"\nReport: {path}"))
 
@@ -45,6 +50,19 @@ def publish(run: RunFolder) -> None:
 def print_cautions(cautions: list[str]) -> None:
     for caution in cautions:
         print(printable(f"\n{caution}"))
+
+
+def _headline_tables(results: Results) -> Iterator[Table]:
+    if results.dumps:
+        yield trend_table(results.dumps)
+    elif results.crawl:
+        yield from prevalence_tables.headline(results.crawl.prevalence, results.crawl.ledger)
+    if results.attention:
+        yield from attention_tables.headline(results.attention.summary)
+    if results.comparison:
+        yield from comparison_tables(results.comparison)
+    if results.themes:
+        yield theme_tables(results.themes)[0]
 
 
 def _compare(runs: Sequence[RunFolder], out: str | None) -> None:

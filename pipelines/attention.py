@@ -67,8 +67,7 @@ class AttentionStage:
         if self.folder.root not in folders and not self.folder.has_units("attention"):
             self.folder.forget("attention")
         if compared:
-            warnings = [warning for model in self.models for warning in model.warnings]
-            comparison.begin(self.folder, self.members, self.notices + warnings)
+            comparison.begin(self.folder, self.members, self.notices)
         elif comparison.remove(self.folder):
             log.info("attention: the other models' and variants' folders are kept, but no longer reported.")
         for model in self.models:

@@ -45,6 +45,7 @@ def plant(path, domains, model="toy", shape=(2, 2), tokens=8, words=("a", " b"),
     attention.write_tables(run, tables, documents_table(measured))
     sampling = {
         name: {"read": len(one.windows), "skipped": {}, "sources": dict.fromkeys(reduced[name].sources, 1)}
+        | {"asked": len(one.windows)}
         | {"grouped": len(domains[name].groups), "shuffled": int(domains[name].shuffled)}
         | {"long_enough": dict.fromkeys(("value", "ci_low", "ci_high"), 1.0)}
         for name, one in measured.items()
@@ -127,7 +128,15 @@ def share(low, high, unassumed=None):
 
 
 def plant_scan(
-    path, audited=None, *, verified=True, shards=40, source="CC-MAIN-2023-50", deduplicated=None, kinds=None
+    path,
+    audited=None,
+    *,
+    verified=True,
+    shards=40,
+    source="CC-MAIN-2023-50",
+    deduplicated=None,
+    kinds=None,
+    language="all",
 ):
     """The classifier counts 5% to 6% of the pages. `audited` and the like are shares."""
 
@@ -152,7 +161,7 @@ def plant_scan(
         "threshold": 0.5,
         "score_all": False,
         "random_share": 0.01,
-        "language": "en",
+        "language": language,
         "seed": 0,
     }
     record = {"settings": settings, "inputs": {}, "notices": [], "finished": True}

@@ -164,6 +164,7 @@ LOW, HIGH = share(1e-5, 1e-4), share(2e-4, 9e-4)
         (share(1e-5, 1e-4, 0.003), {}, "holds (if screened-out pages hold at most 10% of conversations)"),
         (None, {}, "undecided (not audited"),
         (HIGH, {"verified": False}, "undecided (the audit is not verified)"),
+        (LOW, {"language": "de"}, "holds (for pages in the language 'de')"),
         (HIGH, {"shards": 1}, "undecided (one shard"),
         (HIGH, {"shards": 9}, "reversed (rough, from 9 shards)"),
         (HIGH, {"deduplicated": LOW}, "undecided (reversed over all pages, holds without duplicates)"),

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import io
-import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -23,7 +22,6 @@ from conv_attn.settings import ScanSettings
 if TYPE_CHECKING:
     from conv_attn.classifier.bert import Bert
 
-log = logging.getLogger(__name__)
 
 SHARDS = 3
 KEPT_PAGES = 400

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 from conv_attn.report.claims.attention import attention_verdicts
 from conv_attn.report.claims.contrasts import Domains
 from conv_attn.report.claims.evidence import weigh
-from conv_attn.report.claims.paper import ORDERINGS, PAGES, Verdict
+from conv_attn.report.claims.paper import ORDERINGS, PAGES, Ordering
 from conv_attn.report.claims.prevalence import prevalence_verdicts
-from conv_attn.report.measurements import Crawl, Measurement, Model
+from conv_attn.report.measurements import Crawl, Measurement, Model, other_pairs
 from conv_attn.report.prevalence_tables import labellers, share_text
 from conv_attn.report.tables import METRICS, Row, interval, listed, plural, some
 from conv_attn.report.themes import theme_interval
@@ -56,7 +56,7 @@ def _attention(model: Model) -> Iterator[tuple[str, str]]:
         yield from _without_roles(main)
     for claim, verdict in zip(ORDERINGS, verdicts, strict=False):
         if claim.key in LEADS and verdict.outcome != "not measured":
-            yield f"{LEADS[claim.key][verdict.outcome]}{verdict.brackets}.", _numbers(main, verdict)
+            yield f"{LEADS[claim.key][verdict.outcome]}{verdict.brackets}.", _numbers(main, claim)
     yield from _other_texts(model)
     outcomes = [verdict.outcome for verdict in verdicts]
     tally = (
@@ -72,9 +72,9 @@ def _attention(model: Model) -> Iterator[tuple[str, str]]:
     )
 
 
-def _numbers(measurement: Measurement, verdict: Verdict) -> str:
+def _numbers(measurement: Measurement, claim: Ordering) -> str:
     sentences = []
-    for one in next(one for claim, one in weigh(measurement).items() if claim == verdict.claim).contrasts:
+    for one in weigh(measurement)[claim].contrasts:
         heading, unit = METRICS[one.metric]
         first, second = (interval(measurement.summary["domains"][name][one.metric]) for name in (one.first, one.second))
         corpora = f", or {interval(vars(one.corpora), '+')} across corpora" if one.corpora else ""
@@ -96,21 +96,13 @@ def _without_roles(measurement: Measurement) -> Iterator[tuple[str, str]]:
         yield "", f"In {name}, {_both(one['distance'], one['entropy'], '')}."
 
 
-def other_pairs(model: Model) -> Iterator[tuple[Measurement, str, str]]:
-    """Conversation with each domain that has no role, such as scripted dialogue, where it was first measured."""
-    seen: set[str] = set()
-    for measurement in model.measurements:
-        others = [name for name in measurement.playing(None) if name not in seen]
-        seen.update(others)
-        yield from ((measurement, talk, other) for other in others for talk in measurement.playing("conversation"))
-
-
 def _other_texts(model: Model) -> Iterator[tuple[str, str]]:
     for measurement, talk, other in list(other_pairs(model))[:SHOWN_PAIRS] if model.main.playing("web") else ():
         domains = Domains(measurement)
         distance, entropy = (vars(domains.contrast(talk, other, one).documents) for one in ("distance", "entropy"))
         short = " Their windows differ in length." * any(map(domains.is_short, (talk, other)))
-        yield "", f"In {talk} minus {other}, {_both(distance, entropy, '+')}, for these corpora.{short}"
+        own = f" (in the control '{measurement.variant}', with its own sample)" * (measurement is not model.main)
+        yield "", f"In {talk} minus {other}{own}, {_both(distance, entropy, '+')}, for these corpora.{short}"
 
 
 def _both(distance: Row, entropy: Row, sign: str) -> str:
@@ -122,7 +114,9 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
     if not counted["pages"]:
         yield "There is no estimate.", "The scan found no page. The ledger says why."
         return
-    sample = f"{plural(counted['pages'], 'page')} in {plural(counted['shards'], 'shard')}; brackets hold 95% intervals"
+    language = f" of the language '{crawl.settings['language']}'" * (crawl.settings["language"] != "all")
+    sample = f"{plural(counted['pages'], 'page')}{language} in {plural(counted['shards'], 'shard')}"
+    sample += "; brackets hold 95% intervals"
     if audited:
         shares = f"{share_text(audited)} of pages, which hold {share_text(audited['words'])} of the words"
         labels = f"That rests on {plural(audited['labels'], 'label')} {labellers(audited)}"

@@ -2,7 +2,19 @@
 
 from collections.abc import Iterator, Sequence
 
-from conv_attn.report.tables import VALUES, Cell, Row, Table, across, counts_text, interval, number, plural, span
+from conv_attn.report.tables import (
+    VALUES,
+    Cell,
+    Row,
+    Table,
+    across,
+    chance,
+    counts_text,
+    interval,
+    number,
+    plural,
+    span,
+)
 
 HEADLINE = {"distance": "Distance", "entropy": "Entropy", "entropy_no_first": "Entropy, no first token", "loss": "Loss"}
 OVERALL = {
@@ -45,7 +57,8 @@ def overall_table(summary: Row) -> Table:
     notes = [
         "Entropies are in nats, and ± is a 95% interval. The sizes cannot be compared with the paper's, and nothing is "
         "rescaled to match. Its overall entropy of 0.0083 to 0.0098 is on a scale that it does not state. Rows of "
-        "attention sum to 1, so Eq. 5 is at most 1 / (N - 1), where it prints 100 to 142."
+        "attention sum to 1, so Eq. 5 is at most 1 / (N - 1), where the paper prints 100 to 142. The last three "
+        "columns are of the middle layer, and N is the window's length, up to 512."
     ]
     header = ["Domain", *OVERALL.values()]
     return Table("Overall entropy and interdependency", header, rows, notes, original="Table 3")
@@ -105,7 +118,7 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
             *(number(row[name]) for name in ("layer", "head")),
             interval({name: row[name] for name in VALUES}, "+"),
             number(row["effect_size"], "+.1f"),
-            number(row["q_value"], ".1g"),
+            chance(row["q_value"], ".1g"),
             interval(across(row), "+"),
         ]
         for row in ranked
@@ -141,7 +154,7 @@ def separation_table(separation: Sequence[Row]) -> Table:
 
 def sampling_table(summary: Row) -> Table:
     rows = [
-        [name, number(one["read"]), span(one["long_enough"], ".0%"), counts_text(one["skipped"], reasons=True)]
+        [name, number(one["read"]), span(one["long_enough"], ".0%"), counts_text(one["skipped"])]
         for name, one in summary["sampling"].items()
     ]
     note = "Short and duplicate documents are counted only as far along the random order as the sample reached."

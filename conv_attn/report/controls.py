@@ -2,12 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
-from conv_attn.report.answers import other_pairs
 from conv_attn.report.claims.attention import controls_on
 from conv_attn.report.claims.contrasts import Domains
 from conv_attn.report.claims.evidence import Evidence, weigh
 from conv_attn.report.claims.paper import ORDERINGS
-from conv_attn.report.measurements import Model
+from conv_attn.report.measurements import Model, other_pairs
 from conv_attn.report.methods import changes
 from conv_attn.report.tables import Table, interval
 
@@ -30,7 +29,8 @@ def _directions(model: Model, suffix: str) -> Table:
     notes = [f"In '{one.variant}', {changes(model.main, one)}." for one in model.controls]
     notes.append(
         "Each entry is one measurement's own, by the test behind the verdicts. It is empty where the control does not "
-        "change how that claim's texts are read. With fewer windows, a control is more often unclear."
+        "change how that claim's texts are read. With fewer windows, a control is more often unclear, and may have "
+        "another mix of corpora, which can move it too."
     )
     header = ["Claim", model.main.variant, *variants]
     return Table(f"Which way each control goes{suffix}", header, rows, notes, len(header))
@@ -45,7 +45,8 @@ def _direction(evidence: Evidence | None) -> str:
 def _other_texts(model: Model, suffix: str) -> Table:
     rows = []
     for measurement, talk, other in other_pairs(model):
-        contrasts = [Domains(measurement).contrast(talk, other, metric) for metric in ("distance", "entropy")]
+        domains = Domains(measurement)
+        contrasts = [domains.contrast(talk, other, metric) for metric in ("distance", "entropy")]
         differences = [one for contrast in contrasts for one in (contrast.documents, contrast.corpora)]
         cells = (interval(vars(one), "+") if one else "" for one in differences)
         rows.append([f"{talk} minus {other}", measurement.variant, *cells])

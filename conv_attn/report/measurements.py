@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import get_args
@@ -131,3 +132,12 @@ def where(table: pa.Table, **values: str) -> pa.Table:
 
 def distinct(table: pa.Table, column: str) -> list[str]:
     return list(table[column].unique().to_pylist())
+
+
+def other_pairs(model: Model) -> Iterator[tuple[Measurement, str, str]]:
+    """Conversation with each domain that has no role, such as scripted dialogue, where it was first measured."""
+    seen: set[str] = set()
+    for measurement in model.measurements:
+        others = [name for name in measurement.playing(None) if name not in seen]
+        seen.update(others)
+        yield from ((measurement, talk, other) for other in others for talk in measurement.playing("conversation"))

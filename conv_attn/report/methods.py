@@ -44,10 +44,12 @@ def _attention(model: Model) -> Iterator[str]:
     yield (
         f"We measured the attention of {settings['model']} (revision {_revision(inputs['model'])}; {main.shape[0]} "
         f"layers of {main.shape[1]} heads{precision}) on one window of {'up to ' * (settings['length'] != 'matched')}"
-        f"{settings['tokens']:,} tokens from each of a random sample of documents (seed {settings['seed']}): "
+        f"{settings['tokens']:,} tokens from each document of a random sample (seed {settings['seed']}), taken evenly "
+        "from a domain's sources as far as they reached: "
         f"{listed(_domain(main, name) for name in main.roles)}."
     )
     yield f"{listed(WORDING[name][settings[name]] for name in WORDING).capitalize()}."
+    yield "Each window began with the tokenizer's BOS token, if it has one."
     yield (
         "Distance is the attention-weighted mean of how far back a token attends, and entropy is that of a token's "
         "attention weights, in nats; both are averaged over tokens, and differences are domain minus baseline."
@@ -64,7 +66,8 @@ def _attention(model: Model) -> Iterator[str]:
 
 def _domain(measurement: Measurement, name: str) -> str:
     counts, role = measurement.summary["domains"][name], measurement.roles[name]
-    corpora = some(list(measurement.summary["sampling"][name]["sources"]))
+    sources = measurement.summary["sampling"][name]["sources"]
+    corpora = some([source + f": {count:,}" * (len(sources) > 1) for source, count in sources.items()])
     if name in private_domains(measurement.settings):
         corpora = plural(counts["corpora"], "private corpus", "private corpora")
     groups = f" in {plural(counts['groups'], 'group')}" * (counts["groups"] < counts["documents"])
@@ -114,6 +117,11 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
         yield (
             f"A sample of the scored pages, stratified by score, got {plural(audited['labels'], 'label')} "
             f"({labellers(audited)}) and was weighted back to the crawl."
+        )
+    if audited and audited.get("judge") and audited["verified"]:
+        yield (
+            "A language model had labelled that sample first. Its yeses and a random sample of its noes were offered "
+            "for checking, and weighted as a second phase."
         )
     yield "Intervals are 95% Fay-Feuer gamma intervals with the variance between shards added."
     yield from filter(None, [(audited or crawl.prevalence["counted"])["assumption"]])

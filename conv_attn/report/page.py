@@ -2,24 +2,19 @@
 
 import base64
 import hashlib
-from collections.abc import Iterator
 from functools import cache
 from importlib.resources import files
 from typing import Any
 
 import jinja2
 
-from conv_attn.report import attention_tables, prevalence_tables
 from conv_attn.report.claims.paper import CITATION
-from conv_attn.report.comparison_tables import comparison_tables
 from conv_attn.report.content import Methods, Page
 from conv_attn.report.figures import plots
 from conv_attn.report.results import Results
 from conv_attn.report.sections import run_page
 from conv_attn.report.table_files import csv_bytes, latex, latex_bytes, unique_name
 from conv_attn.report.tables import Table
-from conv_attn.report.themes import theme_tables
-from conv_attn.report.trend import trend_table
 from conv_attn.store import dumps
 from conv_attn.store.folder import Folder
 from conv_attn.threads import in_threads
@@ -69,20 +64,6 @@ def write_page(folder: Folder, page: Page) -> str:
 def write_files(folder: Folder, content: dict[str, bytes]) -> None:
     """Several at a time, since there are about a hundred and each waits for the disk or for S3."""
     list(in_threads(lambda name: folder.write(name, content[name]), content))
-
-
-def headline_tables(results: Results) -> Iterator[Table]:
-    """For the terminal."""
-    if results.dumps:
-        yield trend_table(results.dumps)
-    elif results.crawl:
-        yield from prevalence_tables.headline(results.crawl.prevalence, results.crawl.ledger)
-    if results.attention:
-        yield from attention_tables.headline(results.attention.summary)
-    if results.comparison:
-        yield from comparison_tables(results.comparison)
-    if results.themes:
-        yield theme_tables(results.themes)[0]
 
 
 def explanation_page(model: str, example: dict[str, Any], cautions: list[str]) -> bytes:

@@ -10,7 +10,7 @@ Estimate = dict[str, Any]
 
 def headline(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Iterator[Table]:
     yield _estimates(prevalence, ledger)
-    if paper_style := prevalence["counted"].get("paper_style"):
+    if paper_style := (prevalence.get("deduplicated") or prevalence)["counted"].get("paper_style"):
         yield paper_table(paper_style)
     audited = prevalence.get("audited") or {}
     if audited.get("agreement"):
@@ -30,8 +30,8 @@ def paper_table(figure: Estimate) -> Table:
         ["Human Conversations", percent(figure["value"]), error],
     ]
     note = (
-        "The classifier's count over all pages, false alarms included, with a Wald interval as in the paper, which "
-        "gives 0.00849% ± 0.0043%. That interval is too narrow: do not quote it."
+        "The classifier's count, with its false alarms and without any duplicates that the scan looked for, and a Wald "
+        "interval as in the paper, which gives 0.00849% ± 0.0043%. That interval is too narrow: do not quote it."
     )
     return Table("The count in the paper's style", ["Type", "Share", "Err."], rows, [note], original="Table 1")
 

@@ -48,8 +48,7 @@ class Results:
         children = {f"{one['model']}, {one['variant']}": folder for one, folder in members if study == run} | scans
         own = Measurement.read(run, next((one["variant"] for one, at in members if at == run), MAIN_VARIANT))
         cautions = [notice for stage in stages.values() for notice in stage["notices"]]
-        for folder in filter(None, children.values()):
-            cautions += [notice for stage in folder.stages().values() for notice in stage["notices"]]
+        cautions += _of_children(children, cautions)
         cautions[:0] = _lacks(run, stages, children, members)
         if own and own.variant != MAIN_VARIANT:
             cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of its study's report.")
@@ -79,6 +78,20 @@ class Results:
             | {method: crawl and crawl.prevalence.get(method) for method in ("counted", "audited")}
             for dump, crawl in self.dumps.items()
         ]
+
+
+def _of_children(children: dict[str, RunFolder | None], known: list[str]) -> list[str]:
+    """Their notices, each with whom it concerns unless that is all of them."""
+    present = {name: folder for name, folder in children.items() if folder}
+    concerned: dict[str, dict[str, None]] = {}
+    for name, folder in present.items():
+        for notice in (notice for stage in folder.stages().values() for notice in stage["notices"]):
+            concerned.setdefault(notice, {})[name] = None
+    return [
+        notice if len(names) == len(present) else f"{notice} ({'; '.join(names)})"
+        for notice, names in concerned.items()
+        if notice not in known
+    ]
 
 
 def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[Model]:

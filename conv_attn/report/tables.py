@@ -53,6 +53,11 @@ def number(value: float | None, style: str = ",.0f") -> Cell:
     return Cell("n/a" if value is None else f"{value:{style}}", value=value)
 
 
+def chance(value: float, style: str) -> Cell:
+    """A p-value or q-value, which is 0 only by underflow."""
+    return number(value, style) if value else Cell("<1e-300", value=value)
+
+
 def percent(share: float | None) -> Cell:
     """Three significant digits. The lower limit of an interval can have a hundred zeros before them."""
     if not share:
@@ -84,10 +89,8 @@ def across(row: Row) -> Row:
     return {name: row[f"corpora_{name}"] for name in VALUES}
 
 
-def counts_text(counts: dict[str, int], *, reasons: bool = False) -> str:
-    return (
-        some([f"{count:,} {name.replace('_', ' ') if reasons else name}" for name, count in counts.items()]) or "none"
-    )
+def counts_text(reasons: dict[str, int]) -> str:
+    return some([f"{count:,} {reason.replace('_', ' ')}" for reason, count in reasons.items()]) or "none"
 
 
 def some(names: list[str], most: int = 8) -> str:

@@ -63,7 +63,7 @@ def _sample_table(summary: dict[str, Any]) -> Table:
         [
             name,
             number(one["read"]),
-            counts_text(one["skipped"], reasons=True),
+            counts_text(one["skipped"]),
             *(number(summary["domains"][name][count]) for count in ("documents", "groups", "segments")),
         ]
         for name, one in summary["sampling"].items()

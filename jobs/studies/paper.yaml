@@ -12,7 +12,7 @@ train:
   samples: 97000               # of each class at most: the paper's 194,000. These positives hold 1,046 conversations
   gpus: 1                      # a number makes a missing GPU an error, and not a slow run on CPUs
 
-# The paper read 176,678 pages, or about ten shards, and does not name its dump. An interval needs 30 shards or more.
+# Table 1's error implies about 177,000 pages, or ten shards, of an unnamed dump. An interval needs 30 shards or more.
 scan:
   sources: CC-MAIN-2023-50     # a list of dumps gives a trend
   shards: 100

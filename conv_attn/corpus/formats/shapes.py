@@ -45,7 +45,7 @@ def shape_of(head: Sequence[Any], domain: Domain, note: Note) -> Shape:
     return "utterances" if _are_utterances(rows, columns, note) else "documents"
 
 
-def _are_utterances(rows: Sequence[dict[str, Any]], columns: Columns, note: Note) -> bool:
+def _are_utterances(rows: Sequence[dict[Any, Any]], columns: Columns, note: Note) -> bool:
     speakers, conversations = ({str(row.get(name)) for row in rows} for name in (columns.speaker, columns.conversation))
     if speakers <= CHAT_ROLES or (columns.conversation and len(conversations) < len(rows) and len(speakers) > 1):
         return True

@@ -30,7 +30,7 @@ log = logging.getLogger(__name__)
 
 DUMP = "CC-MAIN-2023-50"
 SHARDS = 10
-"""About as many as the paper read."""
+"""They hold about the 177,000 pages that the error in the paper's Table 1 implies."""
 PAGES_A_SHARD = STREAMED_DOCUMENTS // SHARDS
 
 
@@ -41,7 +41,8 @@ def open_crawl(credit: Credit, dump: str | None, seed: int) -> Source:
             f"'{dump}' is neither a dump nor a *.paths.gz listing. Write it like preset:common-crawl:{DUMP}."
         )
     has_mirror = is_dump(dump) and os.environ.get(MIRROR_VARIABLE)
-    shards = list_shards([dump], seed, mirrored(host(COMMON_CRAWL)) if has_mirror else None)[:SHARDS]
+    # A scan with this seed takes the first, and must not count the pages that its classifier has learnt from.
+    shards = list_shards([dump], seed, mirrored(host(COMMON_CRAWL)) if has_mirror else None)[-SHARDS:]
     parts = [Part(shard.name, partial(_read, shard, seed)) for shard in shards]
     return Source(credit.name, parts, lambda: digest(seed, *map(_identity, shards)), STREAMED_DOCUMENTS, credit)
 

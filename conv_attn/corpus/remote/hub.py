@@ -1,7 +1,6 @@
 """Files in a dataset's repository on the Hugging Face Hub, read at one commit and without being downloaded."""
 
 import glob
-import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -18,8 +17,6 @@ from conv_attn.corpus.reading import STREAMED_DOCUMENTS, Part, Reading, Source
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.hashing import digest
 from conv_attn.hub_token import fetch_token
-
-log = logging.getLogger(__name__)
 
 REPOSITORY = r"(?P<name>[\w.-]+/[\w.-]+)(?:@(?P<revision>refs/(?:convert|pr)/\w+|[^/:]+))?"
 BLOCK = 1 << 20

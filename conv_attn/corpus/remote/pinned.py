@@ -68,7 +68,9 @@ def _converted(convert: Converter, files: list[PinnedFile], reading: Reading) ->
         raise ValueError("it holds no document")
     except (ValueError, LookupError, TypeError, ParseError, csv.Error) as error:
         wanted = files[0].wanted
-        wanted.path.unlink(missing_ok=True)
+        # The same page will have come for the others.
+        for file in (files[0], *(file for file in pinned_files(reading.corpus) if not file.sha256)):
+            file.wanted.path.unlink(missing_ok=True)
         raise UserError(
             f"{wanted.location} is not what the preset {reading.corpus} expects "
             f"({type(error).__name__}: {first_line(error)}). {wanted.cure}."

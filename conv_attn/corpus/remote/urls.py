@@ -34,10 +34,13 @@ def open_url(url: str) -> Source:
     copy = cache(lambda: _current_copy(url))
 
     def read(reading: Reading) -> Iterator[Document]:
+        # Another use of the same URL may have replaced it.
+        if not copy().exists():
+            copy.cache_clear()
         path = copy()
         yield from read_file(lambda: path.open("rb"), name, url, reading)
 
-    return Source(name, [Part(name, read)], lambda: sha256_of(copy()))
+    return Source(address.netloc + unquote(address.path), [Part(name, read)], lambda: sha256_of(copy()))
 
 
 def _current_copy(url: str) -> Path:

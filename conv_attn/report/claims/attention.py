@@ -14,13 +14,14 @@ RULES = [
     "A claim holds if every difference behind it goes the paper's way, and is reversed if every one goes the other "
     "way, each at p < 0.05 after Holm's correction over all the differences behind a model's verdicts. Otherwise it is "
     "undecided, which does not show that there is no difference. Where domains share a role, every pair must agree.",
-    "A claim is also undecided if its windows differ in length or have their turns shuffled, or if the mean over "
-    "corpora or a control goes the other way by the same test. A control with unequal lengths or shuffled turns is no "
-    "fair test: if it turns the sign, the verdict stands and says so. A verdict is for these corpora only unless it "
-    "passes the same test across corpora.",
+    "A claim on distance or entropy is also undecided if its windows differ in length or have their turns shuffled, or "
+    "if the mean over corpora or a control goes the other way by the same test. A control with unequal lengths or "
+    "shuffled turns is no fair test: if it turns the sign, the verdict stands and says so. A verdict is for these "
+    "corpora only unless it passes the same test across corpora.",
     "Only directions are judged: the paper's sizes are for LLaMA-2 13B, or on scales that it does not state. ± is a "
     "95% interval without the correction. Hidden states separate if a probe's accuracy on k domains is surely above "
-    "1 - 1/k, which it could not be if any two were alike.",
+    "1 - 1/k, which it could not be if any two were alike. That some head favours a domain says little, since most "
+    "domains have such heads.",
 ]
 _WINDOW_SETTINGS = {field.name for field in fields(WindowSettings)} - {"samples"}
 _TRANSCRIPT_SETTINGS = {"speakers", "markup", "turns"}
@@ -47,7 +48,9 @@ def controls_on(model: Model, claim: Ordering) -> dict[str, Evidence]:
 def _reading(measurement: Measurement, evidence: Evidence) -> list[object]:
     heeded = _WINDOW_SETTINGS - (set() if evidence.claim.higher == "conversation" else _TRANSCRIPT_SETTINGS)
     inputs = measurement.record["inputs"]["domains"]
-    return [{name: measurement.settings[name] for name in heeded}, *(inputs[name] for name in evidence.domains)]
+    # `length` counts through the flaw, since it changes nothing where all documents are long.
+    settings = {name: measurement.settings[name] for name in heeded - {"length"}}
+    return [settings, evidence.flaw, *(inputs[name] for name in evidence.domains)]
 
 
 def _values(evidence: Evidence) -> list[float]:
@@ -93,7 +96,8 @@ def _why_undecided(evidence: Evidence, controls: dict[str, Evidence]) -> Iterato
         yield evidence.flaw
     for name, one in controls.items():
         if one.outcome() != "undecided":
-            yield f"{_way(*one.signs())} in the control '{name}'" + f", where {one.flaw}" * bool(one.flaw)
+            fewer = ", with fewer windows and perhaps another mix of corpora" * (one.windows < evidence.windows)
+            yield f"{_way(*one.signs())} in the control '{name}'" + (f", where {one.flaw}" if one.flaw else fewer)
 
 
 def _way(sign: int) -> str:

@@ -130,7 +130,7 @@ def _estimate(rows: Sequence[Row], prefix: str, freedom: float, depths: Depths |
     error: Array = (high - value) / special.stdtrit(freedom, 0.975)
     if depths:
         weights = np.array([depths]) / depths.count(1)
-        value, error = weights @ value, np.abs(weights) @ error
+        value, error = weights @ value, weights @ error
     return Estimate(value, error**2, np.full_like(value, freedom))
 
 

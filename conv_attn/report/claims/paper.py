@@ -5,13 +5,13 @@ from typing import Literal
 
 Outcome = Literal["holds", "reversed", "undecided", "not comparable", "not measured"]
 Depths = tuple[int, ...]
-"""For each tenth of a model's depth, whether it is added (1), subtracted (-1) or left out."""
+"""For each tenth of a model's depth, whether it counts."""
 
 CITATION = "Jawale et al. (2024), Are Human Conversations Special?, arXiv 2403.05045"
 ALPHA = 0.05
 DEEP: Depths = (0, 0, 0, 0, 0, 1, 1, 1, 1, 1)
 MIDDLE: Depths = (0, 0, 0, 1, 1, 1, 1, 0, 0, 0)
-EARLY_MINUS_DEEP: Depths = (1, 1, 1, 1, 1, -1, -1, -1, -1, -1)
+EARLY: Depths = (1, 1, 1, 1, 1, 0, 0, 0, 0, 0)
 LAYERS_22_TO_36: Depths = (0, 0, 0, 0, 0, 1, 1, 1, 1, 0)
 
 
@@ -105,9 +105,9 @@ ORDERINGS = (
     ),
     Ordering(
         "code-early",
-        "Code's distance minus web text's is larger in the first half of the layers than in the second",
+        "In the first half of the layers, it reaches further back in code than in web text",
         "Section 6.1, Figure 1",
-        *(_DISTANCE, "code", ("web",), EARLY_MINUS_DEEP),
+        *(_DISTANCE, "code", ("web",), EARLY),
     ),
     Ordering("entropy-web", f"{_WIDER} web text", "Table 3: 0.0098 against 0.0083", _ENTROPY, _TALK, ("web",)),
     Ordering("entropy-code", f"{_WIDER} code", "Table 3: 0.0098 against 0.0083", _ENTROPY, _TALK, ("code",)),
@@ -120,9 +120,9 @@ ORDERINGS = (
     ),
     Ordering(
         "entropy-no-first",
-        "Without the first token, renormalised or not, entropy is higher in conversation than in web text",
+        "Without the first token, renormalised or not, entropy is higher in conversation than in the other three",
         "Figures 5 and 6",
-        *(("entropy_no_first", "entropy_renormalized"), _TALK, ("web",)),
+        *(("entropy_no_first", "entropy_renormalized"), _TALK, _OTHERS),
     ),
     Ordering(
         "entropy-head",
@@ -146,16 +146,30 @@ ORDERINGS = (
         incomparable="Eq. 5 cannot give the paper's numbers, so what it measured is unknown",
     ),
 )
-SEPARATION = Claim("separation", "Hidden states separate by domain in the first, middle and last layers", "Figure 8")
+SEPARATION = Claim(
+    "separation",
+    "Hidden states separate by domain in the first, middle and last layers",
+    "Figure 8, with some overlap of web and code",
+)
 
 RARE = Limit("rare", "Conversation is rare on the web, read here as at most 1% of pages", "Section 2.2", 0.01)
-PAGES = Limit("pages", "Conversation is at most 0.0128% of the web's pages", "Table 1: 0.00849% ± 0.0043%", 0.000128)
+PAGES = Limit(
+    "pages",
+    "Conversation is at most 0.0128% of the web's pages",
+    "Section 2.2 and Table 1: 0.00849% ± 0.0043% of the data, read here as pages",
+    0.000128,
+)
 PRETRAINING = Limit(
     "pretraining",
     "It is at most 0.0105% of pretraining data that is 82% web",
     "Section 5.2: 0.0070% to 0.0105%",
     0.000105,
 )
-AUTHENTIC = Limit("authentic", "Most dialogue on the web is not authentic conversation", "Section 1", 0.5)
+AUTHENTIC = Limit(
+    "authentic",
+    "Most dialogue on the web is not authentic conversation",
+    "Section 1: the vast majority is textbook conversation",
+    0.5,
+)
 LIMITS = (RARE, PAGES, PRETRAINING, AUTHENTIC)
 WEB_SHARE = 0.82

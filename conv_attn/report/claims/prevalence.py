@@ -38,7 +38,7 @@ def _judge(claim: Limit, crawl: Crawl) -> Verdict:
     if share is None:
         return Verdict(claim, "not measured", caveats=("it needs an audit with --kinds",))
     whole = "of pages with dialogue are authentic" if claim is AUTHENTIC else "of pages"
-    measured = f"{share_text(share)} {'of words' if claim is PRETRAINING else whole}"
+    measured = f"{share_text(share)} {'of the words of such a mix' if claim is PRETRAINING else whole}"
     if not audited:
         return Verdict(claim, "undecided", f"Counted: {measured}", ("not audited: the count holds false alarms",))
     measured = f"Audited {labellers(audited)}: {measured}"
@@ -61,6 +61,7 @@ def _judge(claim: Limit, crawl: Crawl) -> Verdict:
     assumed = first == "holds" and any(_needs_assumption(claim, one, audited) for one in shares)
     caveats = [f"if screened-out pages hold at most {HIDDEN_SHARE:.0%} of conversations"] * assumed
     caveats += ["by words, whose interval is approximate"] * (claim is PRETRAINING)
+    caveats += ["forums count as dialogue here, so it says nothing of textbook dialogue's share"] * (claim is AUTHENTIC)
     return Verdict(claim, first, measured, (*caveats, *_scope(crawl)))
 
 
@@ -84,6 +85,8 @@ def _needs_assumption(claim: Limit, share: Row, audited: Row) -> bool:
 
 
 def _scope(crawl: Crawl) -> Iterator[str]:
+    if (language := crawl.settings["language"]) != "all":
+        yield f"for pages in the language '{language}'"
     if (shards := crawl.prevalence["counted"]["shards"]) < ENOUGH_SHARDS:
         yield f"rough, from {shards} shards"
     if failed := crawl.ledger["shards"]["failed"]:

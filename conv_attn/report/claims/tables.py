@@ -7,7 +7,7 @@ from conv_attn.report.claims.contrasts import Difference
 from conv_attn.report.claims.evidence import Evidence, weigh
 from conv_attn.report.claims.paper import ORDERINGS, Verdict
 from conv_attn.report.measurements import Crawl, Model
-from conv_attn.report.tables import METRICS, Cell, Table, interval, listed, number
+from conv_attn.report.tables import METRICS, Cell, Table, chance, interval, listed
 
 ATTENTION, PREVALENCE = "The paper's claims on attention", "The paper's claims on the crawl"
 
@@ -73,4 +73,4 @@ def _contrasts(evidence: Evidence) -> Iterator[list[str]]:
 
 
 def _tested(difference: Difference | None) -> list[str]:
-    return [interval(vars(difference), "+"), number(difference.p_value, ".2g")] if difference else ["", ""]
+    return [interval(vars(difference), "+"), chance(difference.p_value, ".2g")] if difference else ["", ""]

@@ -34,7 +34,7 @@ def difference_maps(measurement: Measurement, metric: str) -> Iterator[Plot]:
         clipped = bool((sizes > limit).any())
         caption = f"{metric_label(metric)} of each head, minus that in {baseline}. Red is higher, and blue lower."
         caption += f" The scale leaves out the most extreme 0.5%, which reach {np.nanmax(sizes):.3g}." * clipped
-        draw = partial(_draw, maps, f"Difference in {metric_label(metric).lower()}", -limit, limit, clipped)
+        draw = partial(_draw, maps, f"{metric_label(metric)}\nminus {label(baseline, 18)}", -limit, limit, clipped)
         if metric == "distance":
             yield Plot(paper_name(1, "distance-minus", baseline), caption, draw, "Figure 1")
         else:
@@ -47,14 +47,14 @@ def entropy_map(measurement: Measurement) -> Plot:
     return Plot(paper_name(4, "entropy"), f"{title} of each head, on one scale for all domains.", draw, "Figure 4")
 
 
-def grids(table: pa.Table, metric: str, column: str = "value") -> Grids:
+def grids(table: pa.Table, metric: str) -> Grids:
     """Each domain's numbers as [layers, heads]. A missing one is NaN."""
     result, table = {}, where(table, metric=metric)
     for domain in distinct(table, "domain"):
         rows = where(table, domain=domain)
         layer, head = rows["layer"].to_numpy(), rows["head"].to_numpy()
         result[domain] = np.full((layer.max() + 1, head.max() + 1), np.nan)
-        result[domain][layer, head] = rows[column].to_numpy()
+        result[domain][layer, head] = rows["value"].to_numpy()
     return result
 
 
