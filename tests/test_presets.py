@@ -28,7 +28,7 @@ from jobs.presets import presets_table
 from jobs.sample.crawl import compress, http_response
 from jobs.study_file import load_study
 from tests.crawl_server import DUMP, crawl_server, shard_keys, write_listing
-from tests.helpers import wait_until
+from tests.helpers import ROOT, wait_until
 
 CONTENT = random.Random(0).randbytes(200_000)
 ENGLISH = "We walked along the river in the morning, and then we talked about what the town had been like before."
@@ -376,7 +376,7 @@ def test_every_preset_is_listed_and_the_studies_name_only_those():
     names = [credit.name for _, credit in catalogue()]
     assert sorted(names) == sorted([*PINNED, *STREAMED, "common-crawl"])
     assert [row[0] for row in presets_table().rows if all(row)] == names
-    for study in map(load_study, ("quickstart", "paper")):
+    for study in map(load_study, ("quickstart", "paper", *map(str, (ROOT / "docs" / "findings").glob("*.yaml")))):
         sources = [*study.train.positive, *study.train.negative, *study.train.look_alike]
         sources += [source for domain in study.attention.domains.values() for source in domain.sources]
         assert {source.removeprefix("preset:") for source in sources} <= set(names)
