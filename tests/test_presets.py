@@ -377,6 +377,7 @@ def test_every_preset_is_listed_and_the_studies_name_only_those():
     assert sorted(names) == sorted([*PINNED, *STREAMED, "common-crawl"])
     assert [row[0] for row in presets_table().rows if all(row)] == names
     for study in map(load_study, ("quickstart", "paper", *map(str, (ROOT / "docs" / "findings").glob("*.yaml")))):
-        sources = [*study.train.positive, *study.train.negative, *study.train.look_alike]
-        sources += [source for domain in study.attention.domains.values() for source in domain.sources]
+        sources = [*study.train.positive, *study.train.negative, *study.train.look_alike] if study.train else []
+        for table in (study.attention, *study.attention.variants.values()):
+            sources += [source for domain in table.domains.values() for source in domain.sources]
         assert {source.removeprefix("preset:") for source in sources} <= set(names)
