@@ -1,7 +1,9 @@
 """JSON, JSONL and Parquet as records, and records of any origin as documents."""
 
+import gc
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from itertools import chain, islice
@@ -62,7 +64,13 @@ def json_documents(
         records = ((number, _parse(line, number)) for number, line in chain(head, numbered) if line.strip())
         yield from record_documents(records, name, location, reading, "line")
         return
-    value = _parse(_whole(line for _, line in chain(head, numbered)), 1)
+    text = _whole(line for _, line in chain(head, numbered))
+    with _uncollected():
+        documents = list(_value_documents(_parse(text, 1), name, location, reading))
+    yield from documents
+
+
+def _value_documents(value: Any, name: str, location: str, reading: Reading) -> Iterator[Document]:
     if isinstance(value, dict) and (inner := _wrapped_records(value, reading)):
         value = inner
     if isinstance(value, list):
@@ -70,6 +78,18 @@ def json_documents(
     else:
         for document in record_documents([(1, value)], name, location, reading, "line"):
             yield replace(document, id=name) if document.id == f"{name}:1" else document
+
+
+@contextmanager
+def _uncollected() -> Iterator[None]:
+    """JSON has no cycles, yet the garbage collector would walk a large value again and again while it is in use."""
+    enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if enabled:
+            gc.enable()
 
 
 def parquet_records(file: Any, reading: Reading) -> Records:
