@@ -310,7 +310,7 @@ def scan(
 ) -> None:
     """Count the pages of a crawl that the classifier calls conversation.
 
-    For a dump without --shards, the defaults are --dedup exact and --random-share 0.0007.
+    From 10,000 shards on, as in a whole dump, the defaults are --dedup exact and --random-share 0.0007.
     """
     _execute({"out": out, "scan": settings_of(context, "out")}, context)
 

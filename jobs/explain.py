@@ -13,7 +13,7 @@ from conv_attn.corpus.settings import WindowSettings
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.windows import cut_window
 from conv_attn.errors import UserError
-from conv_attn.io.files import local_path
+from conv_attn.io.disk import local_path
 from conv_attn.models import checkpoints, decoders
 from conv_attn.report.page import explanation_page
 from conv_attn.runs.folder import Folder

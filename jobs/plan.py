@@ -16,7 +16,7 @@ from conv_attn.prevalence.scan.trial import time_reading, time_scoring
 from conv_attn.prevalence.settings import AUDIT_SIZE, PlanSettings, ScanSettings
 from conv_attn.runs.folder import Folder
 from conv_attn.warc.listings import dumps_of
-from conv_attn.warc.shards import default_connections, list_shards
+from conv_attn.warc.shards import Shard, default_connections, list_shards
 from jobs.sample import expand_sources
 from pipelines.settings import Study
 
@@ -33,7 +33,9 @@ def make_plan(study: Study) -> dict[str, Any]:
     dumps = dumps_of(study.scan.sources)
     with tempfile.TemporaryDirectory() as scratch:
         scan = replace(study.scan, sources=tuple(dumps[:1]) or expand_sources(study.scan.sources, Folder(scratch)))
-        trial = _trial(study, scan)
+        listed = list_shards(scan.sources, scan.seed, scan.mirror)
+        scan = scan.sized(len(listed[: scan.shards]), {})
+        trial = _trial(study, scan, listed)
     asked = min(scan.shards or trial["listed"], trial["listed"]), (study.audit and study.audit.size) or AUDIT_SIZE
     shards = sorted({asked[0], trial["listed"], *(10**power for power in range(1, 6) if 10**power < trial["listed"])})
     rows = []
@@ -46,15 +48,14 @@ def make_plan(study: Study) -> dict[str, Any]:
     return {"trial": trial, "assumed": vars(study.plan), "dumps": max(1, len(dumps)), "rows": rows}
 
 
-def _trial(study: Study, scan: ScanSettings) -> dict[str, Any]:
+def _trial(study: Study, scan: ScanSettings, shards: list[Shard]) -> dict[str, Any]:
     import torch
 
     from conv_attn.classifier.bert import Bert
 
-    shards = list_shards(scan.sources, scan.seed, scan.mirror)
     device = "cuda" if scan.gpus != 0 and torch.cuda.is_available() else "cpu"
     torch.set_num_threads(1)
-    location = scan.classifier or study.train_out or ""
+    location = study.find("scan", "classifier")[0]
     trained = bool(scan.classifier) or ClassifierFolder.at(location).exists(CARD)
     if trained:
         classifier = ClassifierFolder.open(location)

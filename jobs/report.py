@@ -9,6 +9,7 @@ from conv_attn.errors import UserError
 from conv_attn.io import s3
 from conv_attn.io.files import short_names
 from conv_attn.io.hashing import digest
+from conv_attn.io.storage import MANIFEST
 from conv_attn.report import attention_tables, prevalence_tables
 from conv_attn.report.compared import Compared
 from conv_attn.report.comparison_tables import comparison_tables
@@ -19,7 +20,7 @@ from conv_attn.report.tables import Table
 from conv_attn.report.themes import theme_tables
 from conv_attn.report.trend import trend_table
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import MANIFEST, RunFolder, check_writable
+from conv_attn.runs.run import RunFolder, check_writable
 from jobs.terminal import print_tables, printable
 
 COMPARED = "compared.json"

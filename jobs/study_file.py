@@ -3,19 +3,20 @@
 import difflib
 import json
 import typing
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
 from importlib.resources import files
 from pathlib import Path
-from typing import Any
+from types import UnionType
+from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
 from ruamel.yaml import YAML, YAMLError
 
+from conv_attn.corpus.settings import Domain
 from conv_attn.errors import UserError, first_line
-from conv_attn.io.files import local_path
-from conv_attn.prevalence.settings import WHOLE_DUMP
-from conv_attn.warc import is_dump
+from conv_attn.io.disk import local_path
+from conv_attn.prevalence.settings import LARGE_DEFAULTS
 from pipelines.settings import Study
 
 BUILT_IN = files("jobs") / "studies"
@@ -40,18 +41,18 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
         raise UserError(
             f"{name} is not a study: it must hold keys such as `out:` and `attention:`. See `conv-attn init`."
         )
-    _spell_out(data)
+    _spell_out(Study, data)
     for override in overrides:
         _override(data, override)
     return validate_study(data | ({"out": out} if out else {}))
 
 
 def validate_study(data: dict[str, Any]) -> Study:
-    _spell_out(data)
+    _spell_out(Study, data)
     _borrow_domains(data)
     _share_privacy(data)
-    _size_for_whole_dumps(_table(data.get("scan")))
-    _check_keys(Study, data, "")
+    if scan := _table(data.get("scan")):
+        data = data | {"scan": scan | {"by_size": [key for key in LARGE_DEFAULTS if key not in scan]}}
     try:
         # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
         study = TypeAdapter(Study).validate_json(json.dumps(data, default=str), strict=True)
@@ -90,29 +91,36 @@ def _override(data: dict[str, Any], override: str) -> None:
     data[last] = _parse(value, f"--set {key}")
 
 
-def _spell_out(data: dict[str, Any]) -> None:
-    """Expands the short forms: one item for a list of one, a list for a domain's table, and `model` for `models`."""
-    train, scan, attention, themes = (_table(data.get(name)) for name in ("train", "scan", "attention", "themes"))
-    if "model" in attention:
-        if "models" in attention:
-            raise UserError("attention has both `model` and `models`. Keep one.")
-        attention["models"] = attention.pop("model")
-    lists = [(train, key) for key in ("positive", "negative", "look_alike", "audit", "hold_out")]
-    lists += [(scan, "sources"), (attention, "models")]
-    for table in (attention, themes, *map(_table, _named(attention, "variants").values())):
-        domains = _named(table, "domains")
-        domains |= {name: {"sources": one} for name, one in domains.items() if not isinstance(one, dict)}
-        lists += [(table, "baseline"), *((domain, "sources") for domain in domains.values())]
-    for table, key in lists:
-        if isinstance(table.get(key), str):
-            table[key] = [table[key]]
+def _spell_out(kind: Any, value: Any, prefix: str = "") -> Any:
+    """Refuses unknown keys at any depth, and expands the short forms in place.
 
-
-def _named(table: dict[str, Any], key: str) -> dict[str, Any]:
-    """Makes the names under a key strings: YAML reads one such as 2024-01-01 as a date."""
-    if isinstance(table.get(key), dict):
-        table[key] = {str(name): value for name, value in table[key].items()}
-    return _table(table.get(key))
+    One item stands for a list of one, sources for a domain's table, and `model` for `models`.
+    """
+    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    if origin is tuple:
+        return [value] if isinstance(value, str) else value
+    if origin is dict and isinstance(value, dict):
+        # YAML reads a name such as 2024-01-01 as a date.
+        named = {str(name): _spell_out(arguments[1], one, f"{prefix}{name}.") for name, one in value.items()}
+        value.clear()
+        value.update(named)
+    elif origin in (Annotated, UnionType):
+        return _spell_out(arguments[0], value, prefix)
+    elif kind is Domain and not isinstance(value, dict):
+        return _spell_out(kind, {"sources": value}, prefix)
+    elif is_dataclass(kind) and isinstance(value, dict):
+        known = {field.name: field.type for field in fields(kind) if field.repr}
+        if "model" in value and "models" in known:
+            if "models" in value:
+                raise UserError(f"{prefix[:-1]} has both `model` and `models`. Keep one.")
+            value["models"] = value.pop("model")
+        for key, one in value.items():
+            if key not in known:
+                near = difflib.get_close_matches(str(key), known, n=1)
+                cure = f"Did you mean '{near[0]}'?" if near else f"The keys here are: {', '.join(known)}."
+                raise UserError(f"The study has an unknown key, '{prefix}{key}'. {cure}")
+            value[key] = _spell_out(known[key], one, f"{prefix}{key}.")
+    return value
 
 
 def _borrow_domains(data: dict[str, Any]) -> None:
@@ -133,39 +141,19 @@ def _borrow_domains(data: dict[str, Any]) -> None:
 
 def _share_privacy(data: dict[str, Any]) -> None:
     """A domain that is private anywhere in the study is so in every stage and variant."""
-    attention = _table(data.get("attention"))
-    tables = (attention, _table(data.get("themes")), *map(_table, _table(attention.get("variants")).values()))
-    domains = [pair for table in tables for pair in _table(table.get("domains")).items()]
+    domains = list(_domains(data))
     private = {name for name, domain in domains if domain.get("private") is True}
     for name, domain in domains:
         if name in private:
             domain["private"] = True
 
 
-def _size_for_whole_dumps(scan: dict[str, Any]) -> None:
-    sources = scan.get("sources")
-    if isinstance(sources, list | tuple) and any(is_dump(str(one)) for one in sources) and not scan.get("shards"):
-        scan |= WHOLE_DUMP | scan
+def _domains(table: Any) -> Iterator[tuple[str, Any]]:
+    for key, value in _table(table).items():
+        yield from ((name, one) for name, one in _table(value).items() if key == "domains" and isinstance(one, dict))
+        yield from _domains(value)
 
 
 def _table(value: Any) -> dict[str, Any]:
     """Anything that is not a table is left for pydantic to refuse."""
     return value if isinstance(value, dict) else {}
-
-
-def _check_keys(kind: Any, data: Any, prefix: str) -> None:
-    """Refuses an unknown key at any depth, and suggests the nearest known one."""
-    if typing.get_origin(kind) is dict:
-        for name, value in _table(data).items():
-            _check_keys(typing.get_args(kind)[1], value, f"{prefix}{name}.")
-    elif is_dataclass(kind):
-        known = {field.name: field.type for field in fields(kind)}
-        for key, value in _table(data).items():
-            if key not in known:
-                near = difflib.get_close_matches(str(key), known, n=1)
-                cure = f"Did you mean '{near[0]}'?" if near else f"The keys here are: {', '.join(known)}."
-                raise UserError(f"The study has an unknown key, '{prefix}{key}'. {cure}")
-            _check_keys(known[key], value, f"{prefix}{key}.")
-    else:
-        for option in typing.get_args(kind):
-            _check_keys(option, data, prefix)

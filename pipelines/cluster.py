@@ -12,7 +12,7 @@ from typing import Any
 
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.io import s3
-from conv_attn.io.files import local_path
+from conv_attn.io.disk import local_path
 from conv_attn.wording import plural
 from pipelines import allotment
 

@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.prevalence.scan.duplicates import Plan
-from pipelines.progress import progress
+from conv_attn.runs.progress import progress
 
 log = logging.getLogger(__name__)
 

@@ -1,13 +1,30 @@
 """A pool of actors that each hold a model, and work through units."""
 
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import partial
 from typing import Any, TypeVar
 
 from pipelines.placement import Placement
 from pipelines.tries import TRIES
 
 Unit = TypeVar("Unit")
+
+
+class Replica:
+    """An actor. It builds its worker on first use: an error in a constructor would reach the driver as a dead actor."""
+
+    def __init__(self, kind: type, arguments: Sequence[Any], placement: Placement) -> None:
+        self.build, self.placement, self.lock = partial(kind, *arguments), placement, threading.Lock()
+        self.worker: Any = None
+
+    def work(self, task: Any) -> Any:
+        with self.lock:
+            if self.worker is None:
+                self.placement.use_cores()
+                self.worker = self.build()
+        return self.worker.work(task)
 
 
 def work_through(
@@ -20,15 +37,14 @@ def work_through(
 ) -> Iterator[tuple[Unit, Any]]:
     """Yields each unit with the result of `kind(*arguments).work(task(unit))`, in the order in which they finish.
 
-    `kind` should load its model on first use: an error in its constructor would reach the driver only as a dead actor.
     Each replica works on `at_once` units, in as many threads.
     """
     import ray
 
     # A replica may lose any number of spot nodes. It is a unit that keeps killing it that ends the run.
     options = {"max_restarts": -1, "max_task_retries": TRIES - 1, "max_concurrency": at_once}
-    actor: Any = ray.remote(kind).options(**options, **placement.ray_options)
-    replicas: list[Any] = [actor.remote(*arguments) for _ in range(placement.replicas)]
+    actor: Any = ray.remote(Replica).options(**options, **placement.ray_options)
+    replicas: list[Any] = [actor.remote(kind, arguments, placement) for _ in range(placement.replicas)]
     queue = deque(units)
     busy: dict[Any, tuple[Any, Unit]] = {}
 

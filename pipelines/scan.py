@@ -1,37 +1,28 @@
-"""The scan of one crawl or dump: which shards are left, what becomes of each, and then dedup -> ledger -> estimate."""
+"""For each crawl or dump: shards -> Ray Data (scan_flow.py) -> duplicates (dedup.py) -> ledger -> estimate"""
 
 import logging
-import math
-import time
-from collections.abc import Generator, Sequence
-from contextlib import closing
-from dataclasses import asdict, replace
-from functools import partial
-from typing import Any
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import cached_property, partial
+from itertools import filterfalse
 
 from conv_attn.classifier.folder import CARD, ClassifierFolder
-from conv_attn.errors import LostWorkError, UserError
-from conv_attn.io.hashing import digest
+from conv_attn.errors import UserError
+from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.scan import files as store
-from conv_attn.prevalence.scan.counted import counted_estimate
-from conv_attn.prevalence.scan.counts import at_threshold, checked_counts, recount, unit_threshold
-from conv_attn.prevalence.scan.duplicates import Plan, survivors
-from conv_attn.prevalence.scan.files import SCAN
-from conv_attn.prevalence.scan.ledger import build_ledger
+from conv_attn.prevalence.scan.run import Outcomes, ScanRun
 from conv_attn.prevalence.settings import ScanSettings
-from conv_attn.prevalence.summary import write_prevalence
-from conv_attn.runs.footers import UNITS_A_FILE, Footers
 from conv_attn.runs.run import RunFolder
+from conv_attn.runs.status import Snapshot
 from conv_attn.warc.download import is_crawl, is_remote
-from conv_attn.warc.failures import Failures
-from conv_attn.warc.pace import LONGEST_WAIT, PATIENCE
-from conv_attn.warc.shards import Shard, default_connections, list_shards, warc_wet_twins
-from conv_attn.warc.stream import DamagedShardError
+from conv_attn.warc.listings import dumps_of
+from conv_attn.warc.shards import default_connections
 from conv_attn.wording import some
 from pipelines.dedup import deduplicate
 from pipelines.placement import Node, beside_readers, place
-from pipelines.progress import progress
-from pipelines.scan_flow import AskLimit, Flow
+from pipelines.scan_flow import Flow
+from pipelines.stage import Stage
 
 log = logging.getLogger(__name__)
 
@@ -39,178 +30,82 @@ log = logging.getLogger(__name__)
 REPLICA_BYTES = 3e9
 # By default, and at most. One replica scores while another unpacks its shard or writes it.
 REPLICAS_A_GPU = (2, 4)
-FAILURES_SHOWN = 10
-FAILURES_SECONDS = 60
 WITNESSES = 20
+SHARDS_PROBED = 10
 
 
-class ScanStage:
-    def __init__(self, settings: ScanSettings, run: RunFolder, notices: list[str]) -> None:
-        """Checks all that it can without Ray or the classifier, which may not be trained yet. Writes nothing."""
-        self.settings, self.folder = settings, run
-        listed = list_shards(settings.sources, settings.seed, settings.mirror)
-        self.listed, self.shards = len(listed), listed[: settings.shards]
-        if len(listed) < (settings.shards or 0):
-            log.warning(
-                "scan: there are only %d shards, fewer than the %d asked for; using them all.",
-                len(listed),
-                settings.shards,
-            )
-        listing = {"count": len(listed), "names": digest(*sorted(shard.name for shard in listed))}
-        if twins := warc_wet_twins(self.shards):
-            twice = f"A WARC shard and its WET hold the same pages, which are counted twice: {some(twins, 1)}"
-            notices = [*notices, f"{twice}. Scan only one kind."]
-            log.warning(notices[-1])
-        self.unit_settings = replace(settings, threshold=unit_threshold(run) or settings.threshold)
-        inputs = {"listing": listing, "unit_threshold": self.unit_settings.threshold}
-        self.record: dict[str, Any] = {"settings": asdict(settings), "inputs": inputs, "notices": notices}
-        self.footers = Footers(run, SCAN.units)
-        self.committed = checked_counts(run, self.footers.read())
-        done = {shard["shard"] for shard in self.committed}
-        self.failed_before = {name: cause for name, cause in store.failures(run).items() if name not in done}
-        self.failures = Failures([shard for shard in self.shards if shard.name not in done], self.failed_before)
-        self.unread = self.failures.queue
-        covers = done <= {shard.name for shard in self.shards}
-        run.check(SCAN, self.record, covers_units=covers)
-        if not covers:
-            raise UserError(f"{run.root} holds shards that this draw does not. Restore the crawl's folders to resume.")
-        store.check_shards_unchanged(run, self.shards, self.committed)
-        if settings.dedup == "near" and not all(shard["has_near_keys"] for shard in self.committed):
-            raise UserError(
-                f"{run.root} was scanned without MinHash keys. Give --dedup exact or off, or another --out."
-            )
-        self.pending = bool(self.unread or (settings.dedup != "off" and self._plan().pending_batches()))
-        self.failed: dict[str, str] = {}
-        self.failures_saved = -math.inf
-        self.outstanding = len(self.unread)
-        self.ask_limit: AskLimit = lambda: None
-        self.classifier: ClassifierFolder | None = None
+class ScanStage(Stage[ScanSettings]):
+    @cached_property
+    def homes(self) -> dict[str, RunFolder]:
+        """Each dump's folder. Empty for any other crawl."""
+        return dumps.homes(self.run_folder, dumps_of(self.settings.sources))
 
-    def use_classifier(self, classifier: ClassifierFolder) -> None:
-        self.classifier, card = classifier, classifier.card()
-        self.record["settings"]["classifier"] = self.settings.classifier or classifier.root
-        self.record["inputs"]["classifier"] = classifier.revision()
-        self.record["inputs"]["training_pages"] = classifier.screen().training_digest
-        self.record["classifier"] = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
-        self.record["credits"] = card.get("credits", [])
-        self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
-        self.folder.check(SCAN, self.record, covers_units=True)
+    def locks(self) -> list[str]:
+        return [home.root for home in self.homes.values()]
+
+    def check(self) -> None:
+        self.scans = {
+            dump: ScanRun(replace(self.settings, sources=(dump,)), home, self.notices)
+            for dump, home in self.homes.items()
+        } or {some(self.settings.sources, 1): ScanRun(self.settings, self.run_folder, self.notices)}
+        self.pending = any(scan.pending for scan in self.scans.values())
+        if not self._awaits_classifier():
+            self._use_classifier()
 
     def place(self, nodes: Sequence[Node]) -> None:
         if not any(node.cpus for node in nodes):
             raise UserError("scan needs a CPU to read the shards, and the cluster offers none. Add a worker node.")
-        self.placement = place("scan", self.settings, nodes, len(self.unread), REPLICA_BYTES, shares=REPLICAS_A_GPU)
-        connections = self.settings.connections or default_connections(self.unread)
-        self.readers = min(filter(None, (connections, len(self.unread), sum(node.cpus for node in nodes))))
         self.nodes = nodes
+        self.placements = {
+            scan: place("scan", self.settings, nodes, len(scan.unread), REPLICA_BYTES, shares=REPLICAS_A_GPU)
+            for scan in self.scans.values()
+            if scan.pending
+        }
 
     def shared_paths(self) -> tuple[list[str], list[str]]:
         # A file that the driver does not see either is a failed shard.
-        shards = [shard.location for shard in self.unread[:FAILURES_SHOWN] if not is_remote(shard.location)]
-        return [self.folder.root], shards + ([self.classifier.path(CARD)] if self.classifier else [])
+        shards = [shard.location for scan in self.placements for shard in scan.unread[:SHARDS_PROBED]]
+        card = ClassifierFolder.at(self.needs["classifier"].folder).path(CARD)
+        return [scan.folder.root for scan in self.placements], [*filterfalse(is_remote, shards), card]
 
-    def snapshot(self) -> dict[str, Any]:
-        """For `status`. Another thread calls this."""
-        done, failed = list(self.committed), self.failed or self.failures.by_shard()
-        limit = self.ask_limit()
-        waiting = limit and limit.seconds >= LONGEST_WAIT
-        return {
-            "shards": len(self.shards),
-            "done": len(done),
-            "failed": len(failed),
-            "failures": dict(list(failed.items())[-FAILURES_SHOWN:]),
-            "waiting": f"{limit}. The scan waits for up to {PATIENCE / 60:.0f} minutes" if waiting else None,
-            "counted": counted_estimate(done, self.settings.random_share),
-        }
+    def snapshots(self) -> dict[str, Snapshot]:
+        return {name: scan.snapshot() for name, scan in self.scans.items()}
 
     def run(self) -> None:
-        self.folder.begin(SCAN, self.record)
-        if self.committed:
-            log.info("scan: resuming; %d of %d shards are done.", len(self.committed), len(self.shards))
-        if self.settings != self.unit_settings:
-            log.info("scan: counting the stored scores at a threshold of %g.", self.settings.threshold)
-            self.committed = at_threshold(self.folder, self.committed, save=True)
-        if self.unread:
-            self.footers.save()
-            log.info(
-                "scan: reading %d shards, %d at once, with BERT on %s.", len(self.unread), self.readers, self.placement
-            )
-            self._read()
-            if overflowed := sum(shard.get("overflowed", 0) for shard in self.committed):
-                log.warning("scan: %d windows overflowed float16, and were scored again in float32.", overflowed)
-        self._summarize()
-        self.folder.finish("scan")
+        if self._awaits_classifier():
+            self._use_classifier()
+        dumps.record(self.run_folder, self.homes)
+        for scan in self.scans.values():
+            scan.run(partial(self._stream, scan), deduplicate)
 
-    def _read(self) -> None:
-        try:
-            with progress("scan, shards", len(self.unread)) as advance, closing(self._stream()) as outcomes:
-                for index, outcome in outcomes:
-                    self._take(index, outcome)
-                    self.outstanding -= 1
-                    advance(1)
-        finally:
-            self._save_failures()
+    def loss(self) -> str | None:
+        failed = [scan for scan in self.scans.values() if scan.failed]
+        if not (causes := Counter(cause for scan in failed for cause in scan.failed.values())):
+            return None
+        ledgers = " and ".join(scan.folder.path(store.LEDGER) for scan in failed)
+        return (
+            f"{causes.total()} of the shards could not be read and are left out of the estimate (most often: "
+            f"{causes.most_common(1)[0][0]}). They are listed in {ledgers}. Run the command again to retry them."
+        )
 
-    def _stream(self) -> Generator[tuple[int, dict[str, Any] | Exception]]:
-        assert self.classifier
-        options = beside_readers(self.placement, self.nodes, REPLICA_BYTES / 2)
-        revision = self.record["inputs"]["classifier"]
-        flow = Flow(self.unit_settings, self.folder, self.classifier, revision, self.placement, self.readers, options)
-        witnesses = [shard.location for shard in self.shards if is_crawl(shard.location)][:WITNESSES]
-        return flow.stream(self.unread, partial(setattr, self, "ask_limit"), witnesses)
+    def _awaits_classifier(self) -> bool:
+        giver = self.needs["classifier"].giver
+        return bool(giver and giver.pending)
 
-    def _take(self, index: int, outcome: dict[str, Any] | Exception) -> None:
-        if isinstance(outcome, DamagedShardError):
-            self._set_aside(index, self.unread[index], str(outcome))
-        elif isinstance(outcome, Exception):
-            raise outcome
-        else:
-            if self.settings != self.unit_settings:
-                outcome = recount(self.folder, outcome, self.settings.threshold, save=True)
-            self.committed.append(outcome)
-            if len(self.committed) % UNITS_A_FILE == 0:
-                self.footers.save()
+    def _use_classifier(self) -> None:
+        classifier = ClassifierFolder.open(self.needs["classifier"].folder)
+        for scan in self.scans.values():
+            scan.use_classifier(classifier)
 
-    def _set_aside(self, index: int, shard: Shard, cause: str) -> None:
-        limit = self.ask_limit()
-        # Only a last shard, or one that has failed before, may itself be the reason why nothing is served.
-        if limit and limit.seconds > PATIENCE / 2 and self.outstanding > 1 and shard.name not in self.failed_before:
-            raise LostWorkError(
-                f"The scan stopped, because {limit}. Run the command again later to resume, with fewer --connections "
-                "or another --mirror."
-            )
-        log.warning("scan: %s is left out: %s.", shard.location, cause)
-        if reason := self.failures.add(index, cause):
-            raise LostWorkError(
-                f"The scan stopped early, because {reason}. Mend that, and run the command again to resume. "
-                "It tries those shards last."
-            )
-        if time.monotonic() - self.failures_saved > FAILURES_SECONDS:
-            self._save_failures()
-
-    def _save_failures(self) -> None:
-        if causes := self.failures.by_shard():
-            self.folder.write_json(store.FAILURES, self.failed_before | causes)
-        self.failures_saved = time.monotonic()
-
-    def _plan(self) -> Plan:
-        return Plan.of(self.folder, self.committed, self.settings.dedup, self.settings.threshold)
-
-    def _summarize(self) -> None:
-        shards = self.committed = at_threshold(self.folder, self.footers.save(), save=True)
-        # A worker may die between its commit and its answer.
-        done = {shard["shard"] for shard in shards}
-        self.failed = {name: cause for name, cause in self.failures.by_shard().items() if name not in done}
-        self.failures = Failures([], [])
-        if self.failed:
-            self.folder.write_json(store.FAILURES, self.failed)
-        else:
-            self.folder.delete(store.FAILURES)
-        duplicates, left = None, None
-        if self.settings.dedup != "off":
-            if self.pending:
-                deduplicate(self._plan())
-            left = survivors(self.folder, shards)
-            duplicates = sum(one["pages"] for one in shards) - sum(one["pages"] for one in left)
-        self.folder.write_json(store.LEDGER, build_ledger(shards, self.failed, self.listed, duplicates))
-        write_prevalence(self.folder, shards, left)
+    def _stream(self, scan: ScanRun) -> Outcomes:
+        assert scan.classifier
+        placement, connections = self.placements[scan], self.settings.connections or default_connections(scan.unread)
+        readers = min(filter(None, (connections, len(scan.unread), sum(node.cpus for node in self.nodes))))
+        log.info("scan: reading %d shards, %d at once, with BERT on %s.", len(scan.unread), readers, placement)
+        options, revision = (
+            beside_readers(placement, self.nodes, REPLICA_BYTES / 2),
+            scan.record["inputs"]["classifier"],
+        )
+        flow = Flow(scan.unit_settings, scan.folder, scan.classifier, revision, placement, readers, options)
+        witnesses = [shard.location for shard in scan.shards if is_crawl(shard.location)][:WITNESSES]
+        return flow.stream(scan.unread, partial(setattr, scan, "ask_limit"), witnesses)

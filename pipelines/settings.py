@@ -1,17 +1,21 @@
 """A study: the settings of its stages, and of the whole."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
+from itertools import takewhile
+from typing import get_args
 
 from conv_attn.attention.settings import AttentionSettings
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.errors import UserError
+from conv_attn.io.files import absolute
 from conv_attn.prevalence.settings import AuditSettings, PlanSettings, ScanSettings
+from conv_attn.runs.settings import StageSettings
 from conv_attn.themes.settings import ThemesSettings
 
 
 @dataclass(frozen=True, kw_only=True)
 class Study:
-    """The stages to run, each optional, and the run folder that they share."""
+    """The stages to run, in this order and each optional, and the run folder that they share."""
 
     out: str | None = None
     """The run folder."""
@@ -29,18 +33,41 @@ class Study:
     def __post_init__(self) -> None:
         if self.max_hours is not None and not self.max_hours > 0:
             raise UserError(f"max_hours must be above 0, not {self.max_hours}.")
-        if not (self.train or self.has_results):
-            raise UserError("The study has no stage. Add train, scan, audit, attention or themes.")
-        if not self.out and (self.has_results or not (self.train and self.train.out)):
+        if not self.stages:
+            *others, last = STAGES
+            raise UserError(f"The study has no stage. Add {', '.join(others)} or {last}.")
+        for name, stage in self.stages.items():
+            self.folder(name)
+            for thing in stage.needs(self.out):
+                self.find(name, thing)
+
+    @property
+    def stages(self) -> dict[str, StageSettings]:
+        return {name: stage for name in STAGES if (stage := getattr(self, name))}
+
+    @property
+    def run_folder(self) -> str | None:
+        """None if every stage has a folder of its own."""
+        return self.out if any(stage.subfolders for stage in self.stages.values()) else None
+
+    def folder(self, stage: str) -> str:
+        if not (folder := self.stages[stage].folder(self.out)):
             raise UserError("The study names no run folder. Add `out:` to it, or pass --out.")
-        if self.scan and not (self.scan.classifier or self.train):
-            raise UserError("The scan has no classifier. Set scan.classifier, or add a train stage.")
+        return folder
 
-    @property
-    def train_out(self) -> str | None:
-        return (self.train.out or f"{(self.out or '').rstrip('/')}/classifier") if self.train else None
+    def find(self, stage: str, thing: str) -> tuple[str, str | None]:
+        """The folder of a thing that a stage needs, and the earlier stage that makes it there, if one does."""
+        location = self.stages[stage].needs(self.out)[thing]
+        for name in takewhile(lambda name: name != stage, self.stages):
+            if STAGES[name].gives == thing and (not location or absolute(location) == absolute(self.folder(name))):
+                return self.folder(name), name
+        if not location:
+            givers = " or ".join(name for name, kind in STAGES.items() if kind.gives == thing)
+            raise UserError(f"The {stage} has no {thing}. Set {stage}.{thing}, or add a {givers} stage.")
+        return location, None
 
-    @property
-    def has_results(self) -> bool:
-        """Whether it writes a run folder, and not just a classifier."""
-        return bool(self.scan or self.audit or self.attention or self.themes)
+
+STAGES: dict[str, type[StageSettings]] = {
+    one.name: kind for one in fields(Study) for kind in get_args(one.type) if issubclass(kind, StageSettings)
+}
+"""Each has its `Stage` in the module of this package that bears its name."""

@@ -1,123 +1,46 @@
 """sources -> equal passages -> actors that embed and split -> segments, committed by unit -> themes -> Eq. 5"""
 
 import logging
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
-from typing import Any
+from collections.abc import Callable, Iterator, Sequence
 
-from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
-from conv_attn.corpus.sources import Corpus, credits
-from conv_attn.models.checkpoints import Checkpoint, find_checkpoint
-from conv_attn.runs.run import RunFolder
-from conv_attn.runs.units import Unit, covers_units, pending_units
-from conv_attn.themes import files as store
-from conv_attn.themes.analysis import Analysis
-from conv_attn.themes.clusters import check_room
-from conv_attn.themes.encoder import Encoder, check_encoder, encoder_bytes, vocabulary_fit
-from conv_attn.themes.files import THEMES
-from conv_attn.themes.passages import Passage, equalize, sample_passages
-from conv_attn.themes.segments import METHOD, Segments, most_segments, split
+from conv_attn.models.checkpoints import Checkpoint
+from conv_attn.runs.units import Unit
+from conv_attn.themes.encoder import Encoder, encoder_bytes
+from conv_attn.themes.run import ThemesRun
+from conv_attn.themes.segments import Segments, split
 from conv_attn.themes.settings import ThemesSettings
-from conv_attn.themes.summary import sample_cautions, summarize
-from pipelines.placement import Node, Placement, place
-from pipelines.progress import progress
+from pipelines.placement import Node, place
 from pipelines.replicas import work_through
+from pipelines.stage import Stage
 
 log = logging.getLogger(__name__)
 
 
 class Splitter:
-    """An actor. It needs no access to the sources or the run folder: texts come in and segments go out."""
+    """A replica needs no access to the sources or the run folder: texts come in and segments go out."""
 
-    def __init__(self, checkpoint: Checkpoint, placement: Placement) -> None:
-        self.checkpoint, self.placement = checkpoint, placement
-
-    @cached_property
-    def encoder(self) -> Encoder:
-        self.placement.use_cores()
-        return Encoder.load(self.checkpoint, self.placement.device)
+    def __init__(self, checkpoint: Checkpoint, device: str) -> None:
+        self.encoder = Encoder.load(checkpoint, device)
 
     def work(self, texts: list[str]) -> list[Segments]:
         return [split(self.encoder, text) for text in texts]
 
 
-class ThemesStage:
-    def __init__(self, settings: ThemesSettings, run: RunFolder, notices: list[str]) -> None:
-        """Checks all that can be checked without Ray, and draws the sample. Writes nothing."""
-        self.settings, self.folder = settings, run
-        corpora = {
-            name: Corpus(domain.grouped(settings.group_by), settings.seed) for name, domain in settings.domains.items()
-        }
-        self.checkpoint = find_checkpoint(settings.model)
-        self.record: dict[str, Any] = {
-            "settings": asdict(replace(settings, domains=as_recorded(settings.domains)))
-            | {"baseline": settings.baselines},
-            "inputs": {
-                "encoder": self.checkpoint.identity,
-                "splitter": METHOD,
-                "domains": {name: corpus.identity() for name, corpus in corpora.items()},
-            },
-            "credits": credits(corpora.values()),
-        }
-        covers = covers_units(run, THEMES, corpora, settings.samples)
-        run.check(THEMES, self.record, covers_units=covers)
-        check_encoder(self.checkpoint)
-
-        self.samples = {name: sample_passages(name, corpus, settings) for name, corpus in corpora.items()}
-        self.passages = {
-            name: with_numbered_groups(passages) if settings.domains[name].private else passages
-            for name, passages in equalize(self.samples).items()
-        }
-        groups = {name: [passage.group for passage in passages] for name, passages in self.passages.items()}
-        own = {name: domain.group_by for name, domain in settings.domains.items()}
-        warnings = [f"For themes, {warning}" for warning in check_groups(groups, own, settings.group_by)]
-        for warning in warnings:
-            log.warning("%s", warning)
-        self.record["notices"] = notices + warnings
-        self.documents = sum(map(len, self.passages.values()))
-        check_room(self.documents * most_segments(settings.words), settings.themes)
-        tokenizer = self.checkpoint.tokenizer()
-        self.vocabulary = {
-            name: vocabulary_fit(name, tokenizer, [passage.text for passage in passages])
-            for name, passages in self.passages.items()
-        }
-        self.pending = [
-            unit for name, passages in self.passages.items() for unit in pending_units(run, THEMES, name, len(passages))
-        ]
+class ThemesStage(Stage[ThemesSettings]):
+    def check(self) -> None:
+        self.themes = ThemesRun(self.settings, self.run_folder, self.notices)
+        self.pending = bool(self.themes.pending)
 
     def place(self, nodes: Sequence[Node]) -> None:
-        self.placement = place("themes", self.settings, nodes, len(self.pending), encoder_bytes(self.checkpoint))
+        size = encoder_bytes(self.themes.checkpoint)
+        self.placement = place("themes", self.settings, nodes, len(self.themes.pending), size)
 
     def shared_paths(self) -> tuple[list[str], list[str]]:
-        return [], self.checkpoint.local_files
+        return [], self.themes.checkpoint.local_files
 
     def run(self) -> None:
-        self.folder.begin(THEMES, self.record)
-        left = sum(unit.stop - unit.start for unit in self.pending)
-        if left < self.documents:
-            log.info("themes: resuming; %d of %d documents are done.", self.documents - left, self.documents)
-        if left:
-            self._split(left)
-        log.info("themes: clustering the segments into %d themes.", self.settings.themes)
-        domains = {name: store.read_segments(self.folder, name, passages) for name, passages in self.passages.items()}
-        analysis = Analysis.of(domains, self.settings.themes, self.settings.seed)
-        store.write_results(self.folder, analysis, summarize(analysis, self.samples, self.vocabulary, self.settings))
-        self.folder.finish("themes")
+        self.themes.run(self._split)
 
-    def _split(self, documents: int) -> None:
-        for caution in sample_cautions(self.samples, self.vocabulary, self.settings):
-            log.warning("themes: %s", caution)
+    def _split(self, units: list[Unit], task: Callable[[Unit], list[str]]) -> Iterator[tuple[Unit, list[Segments]]]:
         log.info("themes: loading %s on %s.", self.settings.model, self.placement)
-        arguments = (self.checkpoint, self.placement)
-        with progress("themes, documents", documents) as advance:
-            for unit, found in work_through(self.pending, self._texts, Splitter, arguments, self.placement):
-                store.commit_unit(self.folder, unit, self._passages(unit), found)
-                advance(len(found))
-
-    def _passages(self, unit: Unit) -> list[Passage]:
-        return self.passages[unit.domain][unit.documents]
-
-    def _texts(self, unit: Unit) -> list[str]:
-        return [passage.text for passage in self._passages(unit)]
+        return work_through(units, task, Splitter, (self.themes.checkpoint, self.placement.device), self.placement)

@@ -2,24 +2,20 @@
 
 import logging
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict, replace
 from itertools import groupby
 from typing import Any
 
-from conv_attn.classifier.examples import EXAMPLES, make_examples
 from conv_attn.classifier.folder import CARD, ClassifierFolder
+from conv_attn.classifier.run import TrainingRun
 from conv_attn.classifier.settings import TrainSettings
-from conv_attn.classifier.sources import TrainingSources
-from conv_attn.classifier.splits import draw_splits
 from conv_attn.classifier.unfinished import Unfinished
-from conv_attn.corpus.sources import credits
-from conv_attn.models.checkpoints import Checkpoint, find_checkpoint
+from conv_attn.models.checkpoints import Checkpoint
 from conv_attn.prevalence.audit.training_pages import labelled_pages
-from conv_attn.report.model_card import model_card
-from conv_attn.runs.run import package_versions, refuse_changes
+from conv_attn.report.model_card import classifier_table, model_card
+from conv_attn.runs.progress import progress
 from conv_attn.runs.settings import Resources
 from pipelines.placement import Node, Placement, place
-from pipelines.progress import progress
+from pipelines.stage import Shown, Stage
 from pipelines.tries import TRIES
 
 log = logging.getLogger(__name__)
@@ -32,65 +28,33 @@ def _train(work: Unfinished, base: Checkpoint, settings: TrainSettings, placemen
     yield from train_classifier(work, base, settings, placement.device)
 
 
-class TrainStage:
-    def __init__(self, settings: TrainSettings, out: str, notices: list[str]) -> None:
-        """Checks all that can be checked without Ray, and draws the documents. Writes nothing."""
-        self.settings = settings
-        self.folder = ClassifierFolder.for_writing(out)
-        self.work = Unfinished(self.folder.root)
-        self.pending = not self.folder.exists(CARD)
-        self.earlier = self.work.plan() if self.pending else self.folder.card()
-        self.sources = TrainingSources(settings, (page for run in settings.audit for page in labelled_pages(run)))
-        # A classifier stays valid when its base model gets a new commit on the Hub.
-        base = self.earlier["inputs"]["base_model"] if self.earlier else {}
-        same_name = base.get("name") == settings.base_model
-        self.base = Checkpoint(**base) if same_name else find_checkpoint(settings.base_model)
-        # It also stays valid when a preset's text is corrected, but one that is half trained would mix two texts.
-        inputs = self.sources.identity(self.earlier["inputs"] if self.earlier and not self.pending else None)
-        self.card: dict[str, Any] = {
-            "settings": asdict(settings),
-            "inputs": {"base_model": self.base.identity, **inputs},
-            "credits": credits(one.corpus for one in self.sources.by_role.values()),
-            "notices": notices,
-            "versions": [package_versions()],
-        }
-        if self.earlier:
-            refuse_changes(self.folder.root, "train", self.earlier, self.card, TrainSettings)
-            if inputs != self.sources.identity():
-                log.warning("train: %s learnt from presets whose text has since been corrected.", self.folder.root)
-            used = self.earlier["versions"]
-            self.card = self.earlier | {"versions": used + [one for one in self.card["versions"] if one not in used]}
-        else:
-            from conv_attn.classifier.bert import check_base_model
+class TrainStage(Stage[TrainSettings]):
+    def locks(self) -> list[str]:
+        """Any number of studies may share a finished classifier."""
+        return [] if ClassifierFolder.at(self.out).exists(CARD) else [ClassifierFolder.for_writing(self.out).root]
 
-            check_base_model(self.base)
-            self.splits = draw_splits(self.sources.by_role, settings)
-            self.card |= {"documents": self.splits.counts}
-            for notice in self.splits.notices:
-                log.warning("train: %s", notice)
+    def check(self) -> None:
+        audited = (page for run in self.settings.audit for page in labelled_pages(run))
+        self.training = TrainingRun(self.settings, self.out, self.notices, audited)
+        self.pending = self.training.pending
 
     def place(self, nodes: Sequence[Node]) -> None:
         self.placement = place("train", Resources(gpus=self.settings.gpus), nodes, units=1, replica_bytes=1)
 
     def shared_paths(self) -> tuple[list[str], list[str]]:
-        return [self.folder.root], self.base.local_files
+        return [self.training.folder.root], self.training.base.local_files
 
     def run(self) -> None:
         if not self.pending:
-            log.info("train: %s is already trained with these settings.", self.folder.root)
+            log.info("train: %s is already trained with these settings.", self.training.folder.root)
             return
-        if self.earlier:
-            log.info("train: resuming from the last checkpoint.")
-        else:
-            log.info("train: rendering the documents as web pages.")
-            examples = make_examples(self.sources.by_role, self.splits.documents, self.settings)
-            self.work.begin(self.card, EXAMPLES, examples)
+        self.training.begin()
         log.info("train: fine-tuning %s on %s.", self.settings.base_model, self.placement)
-        trained = self._train()
-        card = self.card | trained.results | {"notices": self.card["notices"] + trained.notices}
-        screen = replace(trained.screen, training_pages=frozenset(self.sources.audited))
-        self.folder.save(screen, trained.model_files, card, model_card(card))
-        self.work.clear()
+        self.training.finish(self._train(), model_card)
+
+    def shown(self) -> Shown:
+        card = self.training.folder.card()
+        return Shown(classifier_table(card), f"Classifier: {self.training.folder.root}", card["notices"])
 
     def _train(self) -> Any:
         """Each try resumes from the last checkpoint."""
@@ -109,7 +73,7 @@ class TrainStage:
         # Ray would skip as many of a retry's reports as it has seen, so the retries are ours.
         # Only a process that ends gives back its GPU memory, and `options` can neither set `max_calls` nor imply it.
         task = ray.remote(max_calls=1)(_train).options(max_retries=0, **self.placement.ray_options)
-        references: Any = task.remote(self.work, self.base, self.settings, self.placement)
+        references: Any = task.remote(self.training.work, self.training.base, self.settings, self.placement)
         return map(ray.get, references)
 
 

@@ -154,9 +154,9 @@ def no_ray(monkeypatch):
     monkeypatch.setattr("pipelines.study.cluster_nodes", lambda: [Node(1)])
     monkeypatch.setattr("pipelines.study.check_visible", lambda *_: None)
     monkeypatch.setattr("pipelines.study.capacity", Counter)
-    for module in ("attention_model", "audit", "themes"):
+    for module in ("attention", "audit", "themes"):
         monkeypatch.setattr(f"pipelines.{module}.work_through", work_through)
-    monkeypatch.setattr("pipelines.attention_model.node_id", lambda: "here")
+    monkeypatch.setattr("pipelines.attention.node_id", lambda: "here")
     return tasks
 
 

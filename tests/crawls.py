@@ -142,13 +142,13 @@ class FastClock:
         monkeypatch.setattr("pipelines.scan_flow.Pace", lambda **options: Pace(self, **options))
 
 
-def scan_here(stage):
+def scan_here(stage, scan):
     """In place of `ScanStage._stream`."""
-    revision = stage.record["inputs"]["classifier"]
-    flow = KnownFlow(stage.unit_settings, stage.folder, stage.classifier, revision, stage.placement, 1, {})
+    revision = scan.record["inputs"]["classifier"]
+    flow = KnownFlow(scan.unit_settings, scan.folder, scan.classifier, revision, stage.placements[scan], 1, {})
     with mock.patch("pipelines.scan_flow.node_id", lambda: "here"):
-        for index, shard in enumerate(stage.unread):
-            yield index, flow.commit(shard, *flow.screen(shard, stage.classifier.screen()))
+        for index, shard in enumerate(scan.unread):
+            yield index, flow.commit(shard, *flow.screen(shard, scan.classifier.screen()))
 
 
 def scorers():

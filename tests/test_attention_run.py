@@ -101,7 +101,7 @@ def test_a_killed_run_resumes_without_redoing_units(cli, finished, no_ray, no_ts
     units, arguments = run / "attention" / "units", command(decoder, sources, run, "--replicas", 1)
     # Killed in place of its third commit, so that the moment does not depend on timing.
     script = f"""
-import os, signal, jobs.cli, pipelines.attention_model as stage
+import os, signal, jobs.cli, conv_attn.attention.models as stage
 commit, commits = stage.store.commit_unit, iter([True, True, False])
 stage.store.commit_unit = lambda *unit: commit(*unit) if next(commits) else os.kill(os.getpid(), signal.SIGKILL)
 jobs.cli.main({arguments!r})

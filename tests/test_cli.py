@@ -16,6 +16,7 @@ from conv_attn.classifier.bert import Bert
 from conv_attn.corpus.settings import Domain
 from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.models.decoders import load_decoder
+from conv_attn.runs.run import RunFolder
 from jobs.study_file import load_study
 from tests import helpers
 from tests.helpers import ROOT, write_jsonl, write_texts
@@ -225,7 +226,7 @@ def test_preview(cli, tmp_path):
 def test_a_run_folder_inside_a_source_is_no_input(cli, tmp_path):
     write_texts(tmp_path / "texts" / "a.jsonl", 2)
     write_texts(tmp_path / "texts" / "run" / "attention" / "b.jsonl", 3)
-    (tmp_path / "texts" / "run" / "run.json").touch()
+    RunFolder(str(tmp_path / "texts" / "run")).record("attention", {})
     result = cli("preview", "texts", "--json")
     assert len(result.out.splitlines()) == 2
     assert "is a run folder" in result.err

@@ -8,7 +8,7 @@ import pytest
 from benchmarks import coverage
 from conv_attn import load_run
 from conv_attn.prevalence.forecast import Crawl
-from jobs.study_file import load_study, validate_study
+from jobs.study_file import load_study
 from tests import crawls
 from tests.crawl_server import DUMP, crawl_server, write_dump
 from tests.helpers import read_json
@@ -70,14 +70,20 @@ def test_a_dump_keeps_its_folder_when_another_is_added(cli, scan, tmp_path):
     scan(LATER).refused(f"holds a scan of {DUMP}")
 
 
-def test_a_whole_dump_has_defaults_of_its_own():
-    def settings(**scan):
-        study = validate_study({"out": "x", "scan": {"sources": DUMP, "classifier": "y"} | scan})
-        return study.scan.dedup, study.scan.random_share
+def test_a_large_scan_has_defaults_of_its_own_whatever_its_name(cli, scan, tmp_path, monkeypatch):
+    def used(run, *arguments):
+        options = ("--classifier", tmp_path / "classifier", "--language", "all", "--out", tmp_path / run)
+        assert cli("scan", *arguments, *options).code == 0
+        settings = read_json(tmp_path / run / "run.json")["stages"]["scan"]["settings"]
+        return settings["dedup"], settings["random_share"]
 
-    assert settings() == ("exact", 0.0007)
-    assert settings(dedup="off") == ("off", 0.0007)
-    assert settings(shards=100) == settings(sources="crawl/") == ("near", 0.01)
+    dump, files = (DUMP, "--mirror", tmp_path / "cc"), tmp_path / "cc/crawl-data" / DUMP / "**/*.warc.gz"
+    assert used("small", *dump) == ("near", 0.01)
+    monkeypatch.setattr("conv_attn.prevalence.settings.LARGE_SHARDS", 3)
+    assert used("dump", *dump) == used("files", files) == used("all", *dump, "--shards", 3) == ("exact", 0.0007)
+    assert used("off", *dump, "--dedup", "off") == ("off", 0.0007)
+    assert used("given", *dump, "--dedup", "near", "--random-share", 0.01) == ("near", 0.01)
+    assert used("grown", *dump, "--shards", 2) == used("grown", *dump) == ("near", 0.01)
 
 
 def test_the_built_in_studies_never_run_on_cpus_unasked():

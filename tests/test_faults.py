@@ -182,7 +182,7 @@ def test_shards_that_keep_failing_are_set_aside_and_a_rerun_retries_them(cli, du
 def test_a_server_that_answers_403_to_everyone_for_20_minutes_costs_no_shard(cli, dump, clean, tmp_path, monkeypatch):
     (clock := crawls.FastClock(200)).use(monkeypatch)
     monkeypatch.setattr("conv_attn.runs.status.BEAT_SECONDS", 0.2)
-    monkeypatch.setattr("pipelines.watch.QUIET_SECONDS", 1)
+    monkeypatch.setattr("conv_attn.runs.watch.QUIET_SECONDS", 1)
     run, refused, statuses = tmp_path / "run", [], []
 
     def fault(key, _):
@@ -244,7 +244,7 @@ def test_readers_wait_for_a_slow_scorer_and_max_hours_stops_the_run(cli, dump, t
             late.append(time.time() + 2)
         return time.time() + 7200 * bool(late and time.time() > late[0])
 
-    monkeypatch.setattr("pipelines.watch.time", type("Clock", (), {"time": staticmethod(clock)}))
+    monkeypatch.setattr("conv_attn.runs.watch.time", type("Clock", (), {"time": staticmethod(clock)}))
     monkeypatch.setattr("conv_attn.runs.status.BEAT_SECONDS", 0.2)
     with crawl_server(dump.root) as server:
         result = cli(*dump.command(server.url, tmp_path / "run", "--replicas", 1, "--connections", 1, "--max-hours", 1))

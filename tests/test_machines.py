@@ -129,7 +129,9 @@ def own_process(*_):
 
 def test_the_training_process_ends_with_its_task_which_frees_its_gpu(cluster, monkeypatch):
     monkeypatch.setattr(train, "_train", own_process)
-    stage = SimpleNamespace(work=None, base=None, settings=None, placement=Placement(1, cores=1))
+    stage = SimpleNamespace(
+        training=SimpleNamespace(work=None, base=None), settings=None, placement=Placement(1, cores=1)
+    )
     (process,) = train.TrainStage._stream(stage)
     # This cluster keeps an idle worker for 120 seconds.
     wait_until(lambda: not psutil.pid_exists(process), seconds=60)

@@ -18,6 +18,7 @@ from types import SimpleNamespace
 import pytest
 
 from conv_attn.attention.settings import AttentionSettings
+from conv_attn.classifier.run import TrainingRun
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import TrainingSources
 from conv_attn.corpus.census import MOSTLY_ODD
@@ -35,7 +36,6 @@ from conv_attn.runs.run import refuse_changes
 from jobs.presets import presets_table
 from jobs.sample.crawl import compress, http_response
 from jobs.study_file import load_study
-from pipelines.train import TrainStage
 from tests import crawls
 from tests.crawl_server import DUMP, crawl_server, shard_keys, write_listing
 from tests.helpers import ROOT, SAMPLE, read_json, wait_until
@@ -395,10 +395,10 @@ def test_a_finished_classifier_outlives_a_presets_edition(tmp_path, monkeypatch,
     card = {"settings": asdict(settings), "inputs": inputs, "held_out": {}, "notices": [], "versions": []}
     folder = crawls.write_classifier(tmp_path / "classifier")
     (folder / "classifier.json").write_text(json.dumps(read_json(folder / "classifier.json") | card))
-    assert not TrainStage(settings, str(folder), []).pending
+    assert not TrainingRun(settings, str(folder), []).pending
     assert "has since been corrected" in caplog.text
     with pytest.raises(UserError, match=r"positive\.content was"):
-        TrainStage(replace(settings, positive=("preset:icsi",)), str(folder), [])
+        TrainingRun(replace(settings, positive=("preset:icsi",)), str(folder), [])
 
 
 @pytest.mark.parametrize("preset", ["plays", "sotu", "mts_dialog", "napkin"])

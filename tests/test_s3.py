@@ -18,7 +18,7 @@ from conv_attn.io.files import list_files
 from conv_attn.runs import lock
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.footers import Footers
-from pipelines.watch import Watch
+from conv_attn.runs.watch import Watch
 from tests import crawls
 from tests.helpers import ROOT, read_json, upload, wait_until, write_texts
 
@@ -36,8 +36,8 @@ def quick_lease(monkeypatch):
 @pytest.mark.parametrize("source", ["", "a", "a/1.txt", "*.txt", "**/*.txt", "a*", "*/b/?.v", "a/**"])
 def test_a_source_on_s3_has_the_files_of_the_same_local_one(bucket, tmp_path, source):
     names = ["0.txt", "a.txt", "a/1.txt", "a/b/2.txt", "a/b/3.v", "ab/4.txt", "a/.hidden/5.txt", "a/~$6.txt"]
-    for name in [*names, "a/old/run.json", "a/old/crawl/7.txt"][: 8 if "**" in source else None]:
-        Folder(str(tmp_path)).write(name, b"text")
+    for name in [*names, "ab/run.json", "a/old/run.json", "a/old/crawl/7.txt"][: 9 if "**" in source else None]:
+        Folder(str(tmp_path)).write(name, b'{"format_version": 1, "stages": {}}' if "old/run" in name else b"text")
     upload(tmp_path, bucket)
     local, remote = (
         [file.name for file in list_files(f"{root}/{source}", lambda path: path.suffix == ".txt", "texts")]

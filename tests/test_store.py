@@ -1,6 +1,5 @@
-from dataclasses import fields, is_dataclass
+from dataclasses import fields
 from pathlib import Path
-from typing import get_args, get_type_hints
 from unittest import mock
 
 import pyarrow as pa
@@ -14,9 +13,8 @@ from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import RunFolder
 from conv_attn.runs.settings import Change, settings_with
 from conv_attn.runs.units import Unit, pending_units
-from pipelines.settings import Study
+from pipelines.settings import STAGES
 
-STAGES = [get_args(hint)[0] for hint in get_type_hints(Study).values() if any(map(is_dataclass, get_args(hint)))]
 TABLE = pa.table({"x": range(1000)})
 
 
@@ -76,7 +74,7 @@ def test_a_change_is_refused_by_name(run, changed, message):
         run.check(ATTENTION, changed)
 
 
-@pytest.mark.parametrize("kind", [Domain, *STAGES])
+@pytest.mark.parametrize("kind", [Domain, *STAGES.values()])
 def test_every_setting_says_what_a_change_to_it_does(kind):
     said = [name for change in Change for name in settings_with(kind, change)]
     assert sorted(said) == sorted(field.name for field in fields(kind))

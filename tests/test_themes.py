@@ -6,6 +6,7 @@ from collections import Counter, defaultdict
 from dataclasses import replace
 from functools import cache
 from itertools import combinations
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -27,6 +28,7 @@ from conv_attn.themes.files import THEMES
 from conv_attn.themes.graph import Graph, interdependency
 from conv_attn.themes.intervals import Estimate, share_interval
 from conv_attn.themes.passages import Passage, cut_passage, plain_words
+from conv_attn.themes.run import ThemesRun
 from conv_attn.themes.segments import PENALTY, SHORTEST_BLOCKS, Segments, find_cuts, split
 from conv_attn.themes.settings import ThemesSettings
 from pipelines.placement import Node
@@ -204,9 +206,9 @@ def worked(monkeypatch):
             yield unit, worker.work(task(unit))
 
     monkeypatch.setattr("pipelines.themes.work_through", work_through)
-    monkeypatch.setattr("pipelines.themes.Splitter.encoder", Counting())
+    monkeypatch.setattr("pipelines.themes.Encoder", SimpleNamespace(load=lambda *_: Counting()))
     monkeypatch.setattr("pipelines.themes.encoder_bytes", lambda _: 1)
-    monkeypatch.setattr("pipelines.themes.find_checkpoint", pinned)
+    monkeypatch.setattr("conv_attn.themes.run.find_checkpoint", pinned)
     monkeypatch.setattr("conv_attn.models.checkpoints.Checkpoint.tokenizer", tokenizer_of)
     monkeypatch.setattr("conv_attn.themes.clusters.STARTS", 1)
     monkeypatch.setattr("conv_attn.runs.run.package_versions", dict)
@@ -234,7 +236,8 @@ def settings(tmp_path):
 
 def run_stage(settings, out):
     run = RunFolder.for_writing(str(out))
-    stage = ThemesStage(settings, run, [])
+    stage = ThemesStage(settings, run.root)
+    stage.check()
     if stage.pending:
         stage.place([Node(cpus=1)])
     stage.run()
@@ -305,16 +308,16 @@ def test_what_may_change_and_what_is_refused(worked, settings, tmp_path):
 
     for change in ({"words": 150}, {"seed": 1}, {"samples": 10}, {"markup": "keep"}):
         with pytest.raises(UserError, match=f"{next(iter(change))} was"):
-            ThemesStage(replace(settings, **change), run, [])
+            ThemesRun(replace(settings, **change), run, [])
     with pytest.raises(UserError, match=r"domains\.talk is gone"):
-        ThemesStage(replace(settings, domains={"web": settings.domains["web"]}), run, [])
+        ThemesRun(replace(settings, domains={"web": settings.domains["web"]}), run, [])
     first, second = (out / committed_units(run, THEMES, name)[0].name for name in ("talk", "web"))
     first.write_bytes(second.read_bytes())
     with pytest.raises(UserError, match="do not match its sample"):
         run_stage(settings, out)
     domain(tmp_path / "web.jsonl", 31, ["law"], words=260)
     with pytest.raises(UserError, match=r"domains\.web\.content was"):
-        ThemesStage(settings, run, [])
+        ThemesRun(settings, run, [])
 
 
 @pytest.mark.parametrize(

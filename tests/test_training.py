@@ -167,7 +167,7 @@ def train(cli, no_ray, settings, encoder, monkeypatch):
         taken = []
 
         def stream(stage):
-            for report in _train(stage.work, stage.base, stage.settings, stage.placement):
+            for report in _train(stage.training.work, stage.training.base, stage.settings, stage.placement):
                 if getattr(report, "label", None) == "steps":
                     taken.append(report.done)
                     if report.done == steps and taken.count(steps) == 1:

@@ -12,9 +12,11 @@ import pyarrow as pa
 from conv_attn.attention import files as attention
 from conv_attn.attention.files import ATTENTION
 from conv_attn.errors import UserError
-from conv_attn.io.files import local_path, short_names
+from conv_attn.io.disk import local_path
+from conv_attn.io.files import short_names
 from conv_attn.io.hashing import file_name
-from conv_attn.runs.run import MANIFEST, RunFolder
+from conv_attn.io.storage import MANIFEST
+from conv_attn.runs.run import RunFolder
 
 if TYPE_CHECKING:
     from conv_attn.models.checkpoints import Checkpoint
@@ -23,7 +25,6 @@ STAGE = "comparison"
 SUMMARY = "comparison/summary.json"
 TABLES = [f"{view}{kind}" for view in ("overall", "by_depth", "by_layer") for kind in ("", "_differences")]
 EFFECTS = "variant_effects"
-_CHILD = re.compile(r"((models|variants)/[\w-]+/?)+")
 
 
 @dataclass(frozen=True)
@@ -60,12 +61,6 @@ def homes(run: RunFolder, names: Sequence[str], checkpoints: Sequence[Checkpoint
     short = short_names(set(paths.values()))
     labels = (short[paths[name]] if name in paths else name for name in names)
     return [folder or child(run, "models", label) for folder, label in zip(found, labels, strict=True)]
-
-
-def children(run: RunFolder, runs: Sequence[dict[str, Any]]) -> list[RunFolder]:
-    """Those that a summary lists, and that are still there: a run may be shared without them."""
-    folders = (replace(run, root=run.path(one["folder"])) for one in runs if _CHILD.fullmatch(one["folder"]))
-    return [folder for folder in folders if folder.exists(MANIFEST)]
 
 
 def table_name(name: str) -> str:
@@ -111,7 +106,7 @@ _PLACES = (r"models/[\w-]+/variants/[\w-]+", r"(?:models|variants)/[\w-]+")
 def members(run: RunFolder) -> list[tuple[dict[str, Any], RunFolder | None]]:
     """Each `model`, `variant` and `folder` that the run compares, and that folder if it is there."""
     runs = run.stages().get(STAGE, {}).get("runs", [])
-    return [(one, run if one["folder"] == "." else next(iter(children(run, [one])), None)) for one in runs]
+    return [(one, run if one["folder"] == "." else run.child(one["folder"])) for one in runs]
 
 
 def study_of(run: RunFolder) -> RunFolder:

@@ -17,7 +17,7 @@ from conv_attn.corpus.settings import (
 )
 from conv_attn.errors import UserError
 from conv_attn.models import Dtype
-from conv_attn.runs.settings import Fixed, Free, Input, Resources, Summary, at_least
+from conv_attn.runs.settings import Fixed, Free, Input, Resources, StageSettings, Summary, at_least
 
 KernelName = Literal["auto", "tiled"]
 MAIN_VARIANT = "main"
@@ -62,7 +62,9 @@ class Variant:
 
 
 @dataclass(frozen=True, kw_only=True)
-class AttentionSettings(AnalysisSettings, Resources):
+class AttentionSettings(AnalysisSettings, Resources, StageSettings):
+    subfolders = ("attention", "comparison")
+
     models: Input[tuple[str, ...]]
     """Decoders' names on the Hugging Face Hub, or their folders."""
     revision: Input[str | None] = None

@@ -4,12 +4,14 @@ from dataclasses import dataclass
 
 from conv_attn.corpus.settings import ReadSettings
 from conv_attn.errors import UserError
-from conv_attn.runs.settings import Fixed, Free, Input, at_least, fraction, not_empty
+from conv_attn.runs.settings import Fixed, Free, Input, StageSettings, at_least, fraction, not_empty
 
 
 @dataclass(frozen=True, kw_only=True)
-class TrainSettings(ReadSettings):
+class TrainSettings(ReadSettings, StageSettings):
     """`speaker_column`, `conversation_column` and `read_as` apply to the positives alone."""
+
+    gives = "classifier"
 
     positive: Input[tuple[str, ...]]
     """Sources of authentic conversation."""
@@ -51,3 +53,9 @@ class TrainSettings(ReadSettings):
         fraction(self, "learning_rate", "screen_pass")
         if self.gpus is not None and self.gpus > 1:
             raise UserError(f"Training uses one GPU at most: set gpus to 0 or 1, not {self.gpus}.")
+
+    def folder(self, run: str | None) -> str | None:
+        return self.out or (run and f"{run.rstrip('/')}/classifier")
+
+    def public_sources(self) -> dict[str, tuple[str, ...]]:
+        return {"train, whose classifier learns its text": self.positive + self.negative + self.look_alike}

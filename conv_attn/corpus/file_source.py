@@ -13,7 +13,7 @@ from conv_attn.corpus.formats.tracks import TRACK, merge_tracks
 from conv_attn.corpus.reading import Doubt, Part, Reading, Source
 from conv_attn.errors import UserError
 from conv_attn.io.endings import is_document_file
-from conv_attn.io.files import SourceFile, absolute, file_size, list_files, open_file, short_names
+from conv_attn.io.files import SourceFile, absolute, list_files, open_file, short_names, storage
 from conv_attn.io.hashing import digest, files_digest
 
 TWIN = Doubt("a text file is named like captions beside it, and counts apart from them unless both have the same turns")
@@ -99,7 +99,7 @@ def _identity(files: Sequence[SourceFile], *, whole: bool) -> str:
     try:
         if whole:
             return files_digest((file.name, file.location) for file in files)
-        return digest(*(part for file in files for part in (file.name, file_size(file.location))))
+        return digest(*(part for file in files for part in (file.name, storage(file.location).size(file.location))))
     except OSError as error:
         raise UserError(f"Cannot read {error.filename}: {error.strerror}. Mend it, or leave it out.") from error
 

@@ -1,16 +1,21 @@
 """Keeps a private domain's names and text out of what is stored and logged."""
 
 import logging
+import os
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from typing import Any, TypeVar
 
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.settings import Domain
+from conv_attn.corpus.remote import is_remote_source
+from conv_attn.corpus.settings import Domain, named_domains
 from conv_attn.errors import LostWorkError, UserError
+from conv_attn.io.files import find_files
 from conv_attn.io.hashing import digest
+from conv_attn.runs.run import RunFolder
+from conv_attn.runs.settings import StageSettings
 
 WITHHELD = "(private)"
 
@@ -66,3 +71,39 @@ def source_alias(listed: int) -> str:
 
 def as_recorded(domains: Mapping[str, Domain]) -> dict[str, Domain]:
     return {name: replace(one, sources=(WITHHELD,)) if one.private else one for name, one in domains.items()}
+
+
+def check_privacy(stages: Collection[StageSettings], run: RunFolder) -> None:
+    """Refuses a study through which a private domain would reach the run folder by another way."""
+    domains = [pair for stage in stages for pair in named_domains(stage)]
+    _check_earlier(dict(domains), run)
+    if not any(domain.private for _, domain in domains):
+        return
+    public = [(f"the domain '{name}'", domain.sources) for name, domain in domains if not domain.private]
+    public += [pair for stage in stages for pair in stage.public_sources().items()]
+    users = {file: user for user, sources in public for file in _files(sources)}
+    for name, domain in domains:
+        with discreetly(domain):
+            shared = next(filter(None, map(users.get, _files(domain.sources))), None) if domain.private else None
+        if shared:
+            raise UserError(f"The private domain '{name}' shares a file with {shared}. Take it out of one of them.")
+
+
+def _files(sources: Iterable[str]) -> Iterator[str]:
+    for source in sources:
+        yield from [source] if is_remote_source(source) else map(os.path.realpath, find_files(source)[1])
+
+
+def _check_earlier(domains: dict[str, Domain], run: RunFolder) -> None:
+    """A later command must not forget --private, nor seem to protect what an earlier one has stored."""
+    for folder in (run, *run.children()):
+        for stage, record in folder.stages().items():
+            begun = folder.has_files(f"{stage}/units", ".parquet")
+            for name, earlier in record.get("settings", {}).get("domains", {}).items():
+                was = earlier.get("private", False)
+                if name in domains and domains[name].private != was and (record["finished"] or begun):
+                    cure = f"Give --private {name} again" if was else "Delete that folder"
+                    raise UserError(
+                        f"The domain '{name}' is {'' if was else 'not '}private in the {stage} results of "
+                        f"{folder.root}. {cure}, or choose another --out."
+                    )

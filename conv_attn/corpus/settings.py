@@ -1,11 +1,14 @@
 """How sources are read, and how their documents become windows."""
 
-from collections.abc import Collection, Sequence
-from dataclasses import dataclass, fields, replace
+import logging
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Literal, Self, get_args, get_origin, get_type_hints
 
 from conv_attn.errors import UserError
 from conv_attn.runs.settings import Extends, Fixed, Input, Summary, at_least
+
+log = logging.getLogger(__name__)
 
 Speakers = Literal["keep", "anonymous", "drop"]
 Markup = Literal["strip", "keep"]
@@ -104,3 +107,19 @@ def check_domains(domains: dict[str, Domain], baseline: Sequence[str]) -> None:
         if not domain.sources:
             raise UserError(f"The sources of the domain '{name}' must not be empty.")
     choose_baselines(baseline, domains)
+
+
+def announce_baseline(asked: Sequence[str], domains: Collection[str]) -> None:
+    if not asked and len(domains) > 1 and "web" not in domains:
+        log.warning(
+            "No domain is called web, so the baseline is '%s'. --baseline chooses another.", next(iter(domains))
+        )
+
+
+def named_domains(settings: object) -> Iterator[tuple[str, Domain]]:
+    """All that some settings hold, at any depth."""
+    for name, value in (settings if isinstance(settings, dict) else vars(settings)).items():
+        if isinstance(value, Domain):
+            yield name, value
+        elif isinstance(value, dict) or is_dataclass(value):
+            yield from named_domains(value)

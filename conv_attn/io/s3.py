@@ -1,31 +1,29 @@
-"""Objects on S3, by their `s3://` URLs. Credentials, region and endpoint are boto3's defaults.
+"""The `Storage` of objects on S3, by their `s3://` URLs. Credentials, region and endpoint are boto3's defaults.
 
 A missing object is a FileNotFoundError, a refusal a UserError, and a failure that may pass a LostWorkError.
 """
 
+import glob
 import io
+import re
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from errno import ENOENT
+from fnmatch import fnmatchcase
 from functools import cache
-from typing import IO, Any, NamedTuple
+from itertools import takewhile
+from typing import IO, Any
 
 import tenacity
 
 from conv_attn.errors import LostWorkError, UserError, first_line
+from conv_attn.io.storage import MANIFEST, Entry, is_hidden, passes_over
 
 SCHEME = "s3://"
 CONNECTIONS = 32
+BUFFER_BYTES = 8 << 20
 ONE_PUT_BYTES = 1 << 30
-
-
-class Entry(NamedTuple):
-    name: str
-    """Below the folder that was listed. A subfolder's ends with a slash."""
-    size: int
-    stamp: str
-    """Changes when the file is written anew."""
 
 
 class ConflictError(Exception):
@@ -102,7 +100,6 @@ def size(url: str) -> int | None:
 
 
 def exists(url: str) -> bool:
-    """As an object or as a folder."""
     return size(url) is not None or any(entries(url))
 
 
@@ -138,6 +135,40 @@ def get(url: str, **options: str) -> tuple[bytes, str]:
     with translated(url):
         reply = client().get_object(**address(url), **options)
         return reply["Body"].read(), reply["ETag"]
+
+
+def read(url: str) -> bytes:
+    return get(url)[0]
+
+
+def open_file(url: str, *, buffered: bool = True) -> Any:
+    return io.BufferedReader(File(url), BUFFER_BYTES) if buffered else File(url)
+
+
+def find(url: str) -> tuple[str, list[str]]:
+    """By the rules of local folders and globs."""
+    if size(url) is not None:
+        return url, [url]
+    parts = url.split("/")
+    fixed = list(takewhile(lambda part: not glob.has_magic(part), parts))
+    root, pattern = "/".join(fixed), parts[len(fixed) :]
+    prefix = re.split(r"[*?[]", pattern[0])[0] if pattern else ""
+    names = [entry.name for entry in entries(root, recursive=True, prefix=prefix)]
+    if not (names or pattern):
+        raise UserError(f"'{url}' does not exist. Check the URL.")
+    folders = (name.removesuffix(MANIFEST) for name in names if name.endswith(f"/{MANIFEST}"))
+    runs = tuple(one for one in folders if passes_over(f"{root}/{one}", read(f"{root}/{one}{MANIFEST}")))
+    visible = (name.split("/") for name in names if not name.startswith(runs))
+    return root, ["/".join([root, *one]) for one in visible if not any(map(is_hidden, one)) and _matches(pattern, one)]
+
+
+def _matches(pattern: Sequence[str], parts: Sequence[str]) -> bool:
+    """Whether the glob names the file, or a folder above it."""
+    if not (pattern and parts):
+        return not pattern
+    if pattern[0] == "**":
+        return any(_matches(pattern[1:], parts[skipped:]) for skipped in range(len(parts)))
+    return fnmatchcase(parts[0], pattern[0]) and _matches(pattern[1:], parts[1:])
 
 
 class File(io.RawIOBase):

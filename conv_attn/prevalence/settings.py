@@ -1,20 +1,36 @@
 """The settings of `scan`, `audit` and `plan`."""
 
-from dataclasses import dataclass
-from typing import Literal
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal, Self
 
 from conv_attn.errors import UserError
-from conv_attn.runs.settings import Extends, Fixed, Free, Input, Resources, Summary, at_least, fraction, not_empty
+from conv_attn.runs.settings import (
+    Extends,
+    Fixed,
+    Free,
+    Input,
+    Resources,
+    StageSettings,
+    Summary,
+    at_least,
+    fraction,
+    not_empty,
+)
 
 Dedup = Literal["near", "exact", "off"]
 Engine = Literal["auto", "vllm", "transformers"]
 AUDIT_SIZE = 2000
-WHOLE_DUMP = {"dedup": "exact", "random_share": 0.0007}
-"""A scan's defaults for all of a dump. `near` would shuffle 350 GB, and this share is about a million pages."""
+LARGE_SHARDS = 10_000
+LARGE_DEFAULTS = {"dedup": "exact", "random_share": 0.0007}
+"""For a scan of so many shards. Over a dump, `near` would shuffle 350 GB, and this share is about a million pages."""
 
 
 @dataclass(frozen=True, kw_only=True)
-class ScanSettings(Resources):
+class ScanSettings(Resources, StageSettings):
+    gives = "scan"
+    subfolders = ("crawl",)
+
     sources: Input[tuple[str, ...]]
     """Dumps such as CC-MAIN-2023-50; or `*.paths.gz` listings, WARC or WET files, or folders or globs of those."""
     mirror: Free[str | None] = None
@@ -38,6 +54,8 @@ class ScanSettings(Resources):
     web_share: Summary[float] = 0.82
     """The web's part of a pretraining mix, for the projection. The default is LLaMA's."""
     seed: Fixed[int] = 0
+    by_size: Free[tuple[str, ...]] = field(default=(), repr=False)
+    """No key of a study: those of LARGE_DEFAULTS that it leaves out."""
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -45,9 +63,21 @@ class ScanSettings(Resources):
         at_least(self, shards=1, connections=1)
         fraction(self, "random_share", "threshold", "web_share")
 
+    def needs(self, run: str | None) -> dict[str, str | None]:
+        return {"classifier": self.classifier}
+
+    def sized(self, shards: int, earlier: Mapping[str, object]) -> Self:
+        """With the defaults for so many shards. A scan that has begun keeps its own as it grows."""
+        if shards < LARGE_SHARDS and earlier.get("random_share") != LARGE_DEFAULTS["random_share"]:
+            return replace(self, by_size=())
+        changed: Any = {name: LARGE_DEFAULTS[name] for name in self.by_size if earlier.get(name) != getattr(self, name)}
+        return replace(self, **changed, by_size=())
+
 
 @dataclass(frozen=True, kw_only=True)
-class AuditSettings(Resources):
+class AuditSettings(Resources, StageSettings):
+    subfolders = ("audit",)
+
     size: Extends[int | None] = None
     """Pages in the sample. Default: the run's earlier size, or AUDIT_SIZE."""
     judge: Input[str | None] = None
@@ -79,6 +109,9 @@ class AuditSettings(Resources):
             raise UserError("The audit has no labeller. Give --judge, --sheet or --labels.")
         if self.judge_model and not self.judge:
             raise UserError("--judge-model names a model of a server. Give the server's URL as --judge.")
+
+    def needs(self, run: str | None) -> dict[str, str | None]:
+        return {"scan": run}
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -7,10 +7,11 @@ from dataclasses import dataclass
 
 from conv_attn.attention import comparison
 from conv_attn.attention.settings import MAIN_VARIANT
+from conv_attn.io.storage import MANIFEST
 from conv_attn.prevalence.scan import dumps
 from conv_attn.report.measurements import Crawl, Measurement, Model, roles_of
 from conv_attn.report.tables import Row
-from conv_attn.runs.run import MANIFEST, RunFolder
+from conv_attn.runs.run import RunFolder
 from conv_attn.themes import files as themes
 from conv_attn.wording import listed, some
 

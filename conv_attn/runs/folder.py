@@ -8,15 +8,14 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
-from types import ModuleType
 from typing import IO, TYPE_CHECKING, Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from conv_attn.errors import LostWorkError, UserError, first_line
-from conv_attn.io import disk, s3
-from conv_attn.io.files import absolute, open_file
+from conv_attn.io import s3
+from conv_attn.io.files import absolute, open_file, storage
 from conv_attn.runs import lock
 
 if TYPE_CHECKING:
@@ -36,19 +35,15 @@ class Folder:
     def at(cls, location: str) -> Self:
         return cls(absolute(location))
 
-    @property
-    def _storage(self) -> ModuleType:
-        return s3 if s3.is_url(self.root) else disk
-
     def path(self, name: str) -> str:
         return f"{self.root}/{name}" if name else self.root
 
     def exists(self, name: str) -> bool:
-        return bool(self._storage.exists(self.path(name)))
+        return bool(storage(self.root).exists(self.path(name)))
 
     def stamps(self, subfolder: str, ending: str = "") -> dict[str, str]:
         """The committed files in a subfolder, each with a stamp that changes if it is written anew."""
-        files = (entry for entry in self._storage.entries(self.path(subfolder)) if not entry.name.endswith("/"))
+        files = (entry for entry in storage(self.root).entries(self.path(subfolder)) if not entry.name.endswith("/"))
         return {name: stamp for name, _, stamp in files if name.endswith(ending) and not name.startswith(".")}
 
     def names(self, subfolder: str, ending: str = "") -> list[str]:
@@ -56,17 +51,17 @@ class Folder:
 
     def has_files(self, subfolder: str, ending: str) -> bool:
         """Stops listing at the first."""
-        names = (entry.name for entry in self._storage.entries(self.path(subfolder)))
+        names = (entry.name for entry in storage(self.root).entries(self.path(subfolder)))
         return any(name.endswith(ending) and not name.startswith(".") for name in names)
 
     def subfolders(self, subfolder: str) -> list[str]:
-        names = (entry.name for entry in self._storage.entries(self.path(subfolder)))
+        names = (entry.name for entry in storage(self.root).entries(self.path(subfolder)))
         return sorted(name[:-1] for name in names if name.endswith("/"))
 
     def delete(self, name: str) -> None:
         """For derived files only."""
         lock.check_held(self.path(name))
-        self._storage.delete(self.path(name))
+        storage(self.root).delete(self.path(name))
 
     def write(self, name: str, content: bytes) -> None:
         with self.writing(name) as stream:
@@ -75,7 +70,7 @@ class Folder:
     @contextmanager
     def writing(self, name: str) -> Iterator[IO[bytes]]:
         try:
-            with self._storage.writing(self.path(name)) as stream:
+            with storage(self.root).writing(self.path(name)) as stream:
                 yield stream
                 lock.check_held(self.path(name))
         except OSError as error:
@@ -84,8 +79,7 @@ class Folder:
             ) from error
 
     def read(self, name: str) -> bytes:
-        # In one request, so that a file that is being rewritten comes as one version.
-        return s3.get(self.path(name))[0] if s3.is_url(self.root) else Path(self.path(name)).read_bytes()
+        return storage(self.root).read(self.path(name))
 
     @contextmanager
     def on_disk(self, names: Iterable[str]) -> Iterator[Path]:

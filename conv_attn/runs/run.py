@@ -5,7 +5,8 @@ from __future__ import annotations
 import json
 import os
 import platform
-from collections.abc import Iterator
+import re
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
@@ -13,12 +14,13 @@ from typing import Any, Self
 
 from conv_attn.errors import UserError
 from conv_attn.io import s3
-from conv_attn.io.files import STAGE_FOLDERS, absolute
+from conv_attn.io.files import absolute
+from conv_attn.io.storage import MANIFEST
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.settings import Change, settings_with
 
 FORMAT_VERSION = 1
-MANIFEST, STATUS = "run.json", "status.json"
+STATUS = "status.json"
 PACKAGES = (
     "conv-attn",
     "fastwarc",
@@ -55,11 +57,11 @@ class RunFolder(Folder):
         return run
 
     @classmethod
-    def for_writing(cls, location: str) -> RunFolder:
-        """Checks that the folder can be made or resumed, and writes nothing."""
+    def for_writing(cls, location: str, subfolders: Iterable[str] = ()) -> RunFolder:
+        """Checks that the folder can be resumed, or made without writing into a user's own subfolders."""
         check_writable(location)
         run = cls.at(location)
-        if not run.exists(MANIFEST) and (taken := [name for name in (*STAGE_FOLDERS, "report") if run.exists(name)]):
+        if not run.exists(MANIFEST) and (taken := [name for name in (*subfolders, "report") if run.exists(name)]):
             raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
         return run
 
@@ -69,6 +71,16 @@ class RunFolder(Folder):
         manifest = self.read_json(MANIFEST)
         check_format(self.path(MANIFEST), manifest, FORMAT_VERSION)
         return dict(manifest["stages"])
+
+    def child(self, place: str) -> RunFolder | None:
+        """A run folder inside this one, if it is there: a run may be shared without its children."""
+        found = RunFolder(self.path(place))
+        return found if re.fullmatch(r"(\w+/[\w-]+/?)+", place) and found.exists(MANIFEST) else None
+
+    def children(self) -> list[RunFolder]:
+        """Those that its stages list as their `runs`."""
+        listed = (one["folder"] for record in self.stages().values() for one in record.get("runs", []))
+        return list(filter(None, map(self.child, listed)))
 
     def check_visible(self) -> None:
         """In a worker, which may be on a node that joined after the start."""

@@ -6,7 +6,7 @@ use the fields' names. `jobs` checks types and unknown keys with pydantic, and t
 
 from dataclasses import dataclass
 from enum import Enum, auto
-from typing import Annotated, TypeVar, get_type_hints
+from typing import Annotated, ClassVar, TypeVar, get_type_hints
 
 from conv_attn.errors import UserError
 
@@ -37,6 +37,28 @@ def settings_with(kind: type, *changes: Change) -> list[str]:
     """The names of those fields of a class of settings that declare one of the changes."""
     hints = get_type_hints(kind, include_extras=True)
     return [name for name, hint in hints.items() if set(getattr(hint, "__metadata__", ())) & set(changes)]
+
+
+@dataclass(frozen=True, kw_only=True)
+class StageSettings:
+    """What a study must know of a stage to chain it with others."""
+
+    gives: ClassVar[str | None] = None
+    """What a later stage may take from its folder, such as a classifier."""
+    subfolders: ClassVar[tuple[str, ...]] = ()
+    """Those of the run folder that it writes. None for a stage with a folder of its own."""
+
+    def needs(self, run: str | None) -> dict[str, str | None]:
+        """Each thing and its folder, or None to take it from the stage of the study that gives it."""
+        return {}
+
+    def folder(self, run: str | None) -> str | None:
+        """Where it writes, given the study's run folder."""
+        return run
+
+    def public_sources(self) -> dict[str, tuple[str, ...]]:
+        """Sources outside its domains whose text it keeps, by a phrase that says how."""
+        return {}
 
 
 @dataclass(frozen=True, kw_only=True)

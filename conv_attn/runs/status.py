@@ -4,8 +4,9 @@ import time
 from typing import Any
 
 from conv_attn.errors import UserError
+from conv_attn.io.storage import MANIFEST
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import MANIFEST, STATUS, RunFolder
+from conv_attn.runs.run import STATUS, RunFolder
 
 BEAT_SECONDS = 15.0
 SILENT_BEATS = 6
@@ -37,3 +38,6 @@ def write(
     commands = [*earlier["commands"], command]
     used = {name: sum(one[name] for one in commands) for name in HOURS}
     folder.write_json(STATUS, {"used": used, "step": step, "scans": scans or earlier["scans"], "commands": commands})
+
+
+Snapshot = dict[str, Any]

@@ -1,11 +1,16 @@
 """The units of the stages that work through each domain's sample: a few consecutive documents a file."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass
 from itertools import groupby
+from typing import TypeVar
 
 from conv_attn.io.hashing import file_name
 from conv_attn.runs.run import RunFolder, Stage
+
+Item = TypeVar("Item")
+Task = TypeVar("Task")
+Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -41,3 +46,7 @@ def pending_units(run: RunFolder, stage: Stage, domain: str, documents: int) -> 
 
 def covers_units(run: RunFolder, stage: Stage, domains: Iterable[str], samples: int) -> bool:
     return all(unit.stop <= samples for domain in domains for unit in committed_units(run, stage, domain))
+
+
+Work = Callable[[list[Item], Callable[[Item], Task]], Iterator[tuple[Item, Result]]]
+"""How a pipeline lends a stage its workers: it sends them each item's task, and yields results as they finish."""

@@ -3,11 +3,13 @@
 from dataclasses import dataclass
 
 from conv_attn.corpus.settings import Domain, Markup, check_domains, choose_baselines
-from conv_attn.runs.settings import Extends, Fixed, Input, Resources, Summary, at_least, not_empty
+from conv_attn.runs.settings import Extends, Fixed, Input, Resources, StageSettings, Summary, at_least, not_empty
 
 
 @dataclass(frozen=True, kw_only=True)
-class ThemesSettings(Resources):
+class ThemesSettings(Resources, StageSettings):
+    subfolders = ("themes",)
+
     domains: Input[dict[str, Domain]]
     baseline: Summary[tuple[str, ...]] = ()
     """The domains that the others are compared with. Default: `web`, or failing that the first domain."""

@@ -2,14 +2,15 @@
 
 import sysconfig
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import is_dataclass, replace
 from importlib.resources import files
 from pathlib import Path
+from typing import Any
 
-from conv_attn.corpus.settings import Domain
 from conv_attn.errors import UserError
+from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.settings import Change, settings_with
 from jobs.sample.crawl import build_shards
 from pipelines.settings import Study
 
@@ -30,23 +31,21 @@ def expand_sources(sources: Sequence[str], scratch: Folder | None = None) -> tup
 
 def expand_study(study: Study) -> Study:
     """The study with its `sample:` sources replaced, and with the notice if it had any."""
-    train, scan, attention, themes = study.train, study.scan, study.attention, study.themes
-    if train:
-        positive, negative, look_alike = map(expand_sources, (train.positive, train.negative, train.look_alike))
-        train = replace(train, positive=positive, negative=negative, look_alike=look_alike)
-    if scan and study.out:
-        scan = replace(scan, sources=expand_sources(scan.sources, RunFolder.for_writing(study.out)))
-    if attention:
-        variants = {name: replace(one, domains=_expand(one.domains)) for name, one in attention.variants.items()}
-        attention = replace(attention, domains=_expand(attention.domains), variants=variants)
-    if themes:
-        themes = replace(themes, domains=_expand(themes.domains))
-    expanded = replace(study, train=train, scan=scan, attention=attention, themes=themes)
+    expanded = _expanded(study, study.out)
     return study if expanded == study else replace(expanded, notice=f"{NOTICE} {study.notice or ''}".strip())
 
 
-def _expand(domains: dict[str, Domain]) -> dict[str, Domain]:
-    return {name: replace(domain, sources=expand_sources(domain.sources)) for name, domain in domains.items()}
+def _expanded(value: Any, run: str | None) -> Any:
+    if isinstance(value, dict):
+        return {name: _expanded(one, run) for name, one in value.items()}
+    if not is_dataclass(value) or isinstance(value, type):
+        return value
+    scratch = Folder.at(run) if run and isinstance(value, ScanSettings) else None
+    changes = {name: _expanded(one, run) for name, one in vars(value).items()}
+    for name in settings_with(type(value), Change.COMPARED_BY_CONTENT):
+        if isinstance(changes[name], tuple):
+            changes[name] = expand_sources(changes[name], scratch)
+    return replace(value, **changes)
 
 
 def _files(source: str, scratch: Folder | None) -> list[str]:

@@ -81,10 +81,12 @@ def audit(run):
 def stop_half_way(run):
     """Each stage is interrupted after its first units. That takes one process, where the order is known."""
 
-    def two_shards(stage):
-        flow = Flow(stage.settings, stage.folder, stage.classifier, stage.classifier.revision(), stage.placement, 1, {})
-        for index, shard in enumerate(stage.unread[:2]):
-            yield index, flow.commit(shard, *flow.screen(shard, stage.classifier.screen()))
+    def two_shards(stage, scan):
+        flow = Flow(
+            scan.settings, scan.folder, scan.classifier, scan.classifier.revision(), stage.placements[scan], 1, {}
+        )
+        for index, shard in enumerate(scan.unread[:2]):
+            yield index, flow.commit(shard, *flow.screen(shard, scan.classifier.screen()))
         raise KeyboardInterrupt
 
     def one_unit(units, task, kind, arguments, *_):
@@ -100,7 +102,7 @@ def stop_half_way(run):
             check_visible=lambda *_: None,
             capacity=Counter,
         ),
-        mock.patch.multiple("pipelines.attention_model", work_through=one_unit, node_id=lambda: "here"),
+        mock.patch.multiple("pipelines.attention", work_through=one_unit, node_id=lambda: "here"),
         mock.patch("pipelines.themes.work_through", one_unit),
         mock.patch("pipelines.scan.ScanStage._stream", two_shards),
         mock.patch("pipelines.scan_flow.node_id", lambda: "here"),

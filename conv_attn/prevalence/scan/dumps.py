@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 from conv_attn.errors import UserError
+from conv_attn.io.storage import MANIFEST
 from conv_attn.prevalence.scan.files import SCAN
-from conv_attn.runs.run import MANIFEST, RunFolder
+from conv_attn.runs.run import RunFolder
 from conv_attn.warc import is_dump
 
 STAGE = "trend"

@@ -14,7 +14,7 @@ from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.runs import status
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import TakenOverError
-from pipelines.progress import current_meter
+from conv_attn.runs.progress import current_meter
 
 log = logging.getLogger(__name__)
 

@@ -1,74 +1,44 @@
-"""One model's share of a study: a pool of replicas that measures the windows of all its variants."""
+"""Several models, each under several variants: which windows are left to measure, and the comparison of them all."""
 
 from __future__ import annotations
 
 import logging
-import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from functools import cache
+from typing import Any
 
+from conv_attn.attention import comparison
 from conv_attn.attention import units as store
 from conv_attn.attention.controls import control_effect
 from conv_attn.attention.files import ATTENTION
 from conv_attn.attention.method_notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
 from conv_attn.attention.reducer import Measured
-from conv_attn.attention.settings import MAIN_VARIANT, AnalysisSettings
+from conv_attn.attention.run import AttentionRun, Sampler
+from conv_attn.attention.settings import MAIN_VARIANT, AttentionSettings
 from conv_attn.attention.sums import WindowSums
+from conv_attn.attention.tables import VALUES, stack
+from conv_attn.corpus.settings import announce_baseline
+from conv_attn.corpus.sources import Corpus
 from conv_attn.errors import UserError
-from conv_attn.models import checkpoints, decoders
-from conv_attn.runs.units import Unit, committed_units
-from pipelines.attention_run import AttentionRun, Sampler
-from pipelines.cluster import node_id
-from pipelines.placement import Node, Placement, place
-from pipelines.progress import progress
-from pipelines.replicas import work_through
-
-if TYPE_CHECKING:
-    from conv_attn.attention.batches import Batches
+from conv_attn.models import decoders
+from conv_attn.models.checkpoints import find_checkpoint
+from conv_attn.runs.progress import progress
+from conv_attn.runs.run import RunFolder
+from conv_attn.runs.units import Unit, Work, committed_units
 
 log = logging.getLogger(__name__)
 
 Target = tuple[AttentionRun, Unit]
+Windows = tuple[list[Sequence[int]], int]
+"""Their tokens, and the place in their sample at which they start."""
+Answer = tuple[list[WindowSums], str, list[str]]
+"""Their sums, the node that made them, and what the user should hear."""
+Measure = Work[list[Target], Windows, Answer]
 
 
-class Replica:
-    """An actor. It needs no access to the sources or the run folder: tokens come in and sums go out."""
-
-    def __init__(
-        self,
-        checkpoint: checkpoints.Checkpoint,
-        dtype: str,
-        placement: Placement,
-        settings: AnalysisSettings,
-        held_in: str | None = None,
-    ) -> None:
-        self.held_in = held_in
-        self.checkpoint, self.dtype, self.placement, self.settings = checkpoint, dtype, placement, settings
-        self.warnings: list[str] = []
-        self.lock = threading.Lock()
-
-    @cached_property
-    def batches(self) -> Batches:
-        from conv_attn.attention.batches import Batches
-
-        self.placement.use_cores()
-        placement, settings = self.placement, self.settings
-        model = decoders.load_decoder(self.checkpoint, placement.device, self.dtype, placement.gpus, self.held_in)
-        float32 = self.dtype == "float32"
-        return Batches(model, loss=settings.loss, warn=self.warnings.append, kernel=settings.kernel, float32=float32)
-
-    def work(self, task: tuple[list[Sequence[int]], int]) -> tuple[list[WindowSums], str, list[str]]:
-        """The sums of some windows that start at a place in their sample, the node, and what the user should hear."""
-        with self.lock:
-            batches = self.batches
-        sums = batches.measure(*task)
-        with self.lock:
-            return sums, node_id(), [self.warnings.pop(0) for _ in range(len(self.warnings))]
-
-
-class ModelStage:
+class ModelRuns:
     def __init__(self, runs: dict[str, AttentionRun]) -> None:
         """Draws each variant's sample."""
         self.runs = runs
@@ -92,22 +62,22 @@ class ModelStage:
         for warning in self.warnings:
             log.warning("%s", warning)
 
-    def place(self, nodes: Sequence[Node]) -> None:
-        config, settings = self.checkpoint.config(), self.settings
-        # The weights in float32, room to load them, a pass's activations, and the process with a chunk of logits.
+    def replica_bytes(self) -> float:
+        """The weights in float32, room to load them, a pass's activations, and the process with a chunk of logits."""
         tokens = max(run.settings.tokens for run in self.runs.values())
-        activations = 50 * tokens * getattr(config.get_text_config(), "hidden_size", 0)
-        size = 4 * (1.5 * decoders.count_parameters(self.checkpoint) + activations) + 1.3e9
-        self.placement = place("attention", settings, nodes, len(self.pending), size, settings.gpus_per_replica)
-        self.precision = decoders.choose_precision(settings.dtype, config, gpu=self.placement.device == "cuda")
+        activations = 50 * tokens * getattr(self.checkpoint.config().get_text_config(), "hidden_size", 0)
+        return 4 * (1.5 * decoders.count_parameters(self.checkpoint) + activations) + 1.3e9
+
+    def choose_precision(self, *, gpu: bool) -> None:
+        self.precision = decoders.choose_precision(self.settings.dtype, self.checkpoint.config(), gpu=gpu)
         # A run that `auto` began in 16 bits goes on in them, since its units must all be alike.
         begun = [one for one in HALF_PRECISIONS if any(run.begun_in() == one for run in self.runs.values())]
-        if begun and settings.dtype == "auto":
+        if begun and self.settings.dtype == "auto":
             self.precision = decoders.Precision(begun[0], begun[0])
         for run in self.runs.values():
             run.use_precision(self.precision.arithmetic)
 
-    def run(self, notices: list[str]) -> None:
+    def run(self, notices: list[str], measure: Measure) -> None:
         for run in self.runs.values():
             run.folder.begin(ATTENTION, run.record | {"notices": notices + run.warnings})
         for warning in self._precision_warnings():
@@ -118,7 +88,7 @@ class ModelStage:
             log.info("attention: resuming; %d of %d windows are done.", total - left, total)
         self._copy_known_units()
         if self.pending:
-            self._measure()
+            self._measure(measure)
         for run in self.runs.values():
             # Once more, for a command that found nothing left to measure.
             if bypass := run.reduce(self.sampler.tokenizer)["method"]["bypass"]:
@@ -158,17 +128,13 @@ class ModelStage:
                     if targets := self.pending.pop(store.fingerprint(unit, sample.items), None):
                         _commit(targets, *store.read_unit(run.folder, unit, sample.items))
 
-    def _measure(self) -> None:
-        def task(targets: list[Target]) -> Any:
+    def _measure(self, measure: Measure) -> None:
+        def task(targets: list[Target]) -> Windows:
             run, unit = targets[0]
             return [window.tokens for window in run.samples[unit.domain].items[unit.documents]], unit.start
 
-        log.info("attention: loading %s in %s on %s.", self.settings.models[0], self.precision, self.placement)
         work = list(self.pending.values())
-        arguments = (self.checkpoint, self.precision.arithmetic, self.placement, self.settings, self.precision.weights)
-        # With a second unit at hand, a GPU does not wait while sums go out and tokens come in.
-        at_once = 2 if self.placement.device == "cuda" else 1
-        results = work_through(work, task, Replica, arguments, self.placement, at_once)
+        results = measure(work, task)
         with progress("attention, windows", sum(unit.stop - unit.start for (_, unit), *_ in work)) as advance:
             for targets, (sums, node, warnings) in results:
                 for warning in warnings:
@@ -184,6 +150,56 @@ class ModelStage:
             for run in self.runs.values():
                 record = run.folder.stages()["attention"]
                 run.folder.record("attention", record | {"notices": [*record["notices"], warning]})
+
+
+class AttentionStudy:
+    def __init__(self, settings: AttentionSettings, folder: RunFolder, notices: list[str]) -> None:
+        """Checks all that can be checked without Ray, and draws the samples. Writes nothing."""
+        self.folder, self.notices = folder, notices
+        variants = {name: settings.varied(name) for name in (MAIN_VARIANT, *settings.variants)}
+        open_corpus = cache(Corpus)
+        corpora = {
+            variant: {
+                name: open_corpus(domain.grouped(settings.group_by), one.seed) for name, domain in one.domains.items()
+            }
+            for variant, one in variants.items()
+        }
+        checkpoints = [find_checkpoint(name, settings.revision) for name in settings.models]
+        if len({str(checkpoint.identity) for checkpoint in checkpoints}) < len(checkpoints):
+            raise UserError(f"A model is listed twice among {', '.join(settings.models)}. List each once.")
+
+        self.members: list[comparison.Member] = []
+        runs: dict[str, dict[str, AttentionRun]] = {name: {} for name in settings.models}
+        for name, checkpoint, home in zip(
+            settings.models, checkpoints, comparison.homes(folder, settings.models, checkpoints), strict=True
+        ):
+            for variant, one in variants.items():
+                run = home if variant == MAIN_VARIANT else comparison.child(home, "variants", variant)
+                runs[name][variant] = AttentionRun(replace(one, models=(name,)), checkpoint, corpora[variant], run)
+                self.members.append(comparison.Member(name, variant, run))
+        self.models = []
+        for name, of_model in runs.items():
+            if len(runs) > 1:
+                log.info("For %s:", name)
+            self.models.append(ModelRuns(of_model))
+        announce_baseline(settings.baseline, settings.domains)
+        self.pending = [model for model in self.models if model.pending]
+
+    def run(self, measure: Callable[[ModelRuns], Measure]) -> None:
+        folders = [member.folder.root for member in self.members]
+        compared = folders != [self.folder.root]
+        if self.folder.root not in folders and not self.folder.has_units(ATTENTION):
+            self.folder.forget("attention")
+        if compared:
+            comparison.begin(self.folder, self.members, self.notices)
+        elif comparison.remove(self.folder):
+            log.info("attention: the other models' and variants' folders are kept, but no longer reported.")
+        for model in self.models:
+            model.run(self.notices, measure(model))
+        if compared:
+            effects = (block for model in self.models for variant in model.runs for block in model.effects(variant))
+            columns = ("model", "variant", "domain", "metric", *VALUES, "q_value")
+            comparison.finish(self.folder, self.members, stack(columns, effects))
 
 
 def _commit(targets: list[Target], sums: list[WindowSums], node: str) -> None:

@@ -1,0 +1,187 @@
+"""The scan of one crawl or dump: which shards are left, what becomes of each, and then dedup -> ledger -> estimate."""
+
+import logging
+import math
+import time
+from collections.abc import Callable, Generator
+from contextlib import closing
+from dataclasses import asdict, replace
+from typing import Any
+
+from conv_attn.classifier.folder import ClassifierFolder
+from conv_attn.errors import LostWorkError, UserError
+from conv_attn.io.hashing import digest
+from conv_attn.prevalence.scan import files as store
+from conv_attn.prevalence.scan.counted import counted_estimate
+from conv_attn.prevalence.scan.counts import Counts, at_threshold, checked_counts, recount, unit_threshold
+from conv_attn.prevalence.scan.duplicates import Plan, survivors
+from conv_attn.prevalence.scan.files import SCAN
+from conv_attn.prevalence.scan.ledger import build_ledger
+from conv_attn.prevalence.settings import ScanSettings
+from conv_attn.prevalence.summary import write_prevalence
+from conv_attn.runs.footers import UNITS_A_FILE, Footers
+from conv_attn.runs.progress import progress
+from conv_attn.runs.run import RunFolder
+from conv_attn.warc.failures import Failures
+from conv_attn.warc.pace import LONGEST_WAIT, PATIENCE, Limit
+from conv_attn.warc.shards import Shard, list_shards, warc_wet_twins
+from conv_attn.warc.stream import DamagedShardError
+from conv_attn.wording import some
+
+log = logging.getLogger(__name__)
+
+FAILURES_SHOWN = 10
+FAILURES_SECONDS = 60
+Outcomes = Generator[tuple[int, Counts | Exception]]
+"""Each unread shard's place and what became of it, in the order in which they finish."""
+
+
+class ScanRun:
+    def __init__(self, settings: ScanSettings, run: RunFolder, notices: list[str]) -> None:
+        """Checks all that it can without Ray or the classifier, which may not be trained yet. Writes nothing."""
+        listed = list_shards(settings.sources, settings.seed, settings.mirror)
+        self.listed, self.shards = len(listed), listed[: settings.shards]
+        earlier = run.stages().get("scan", {}).get("settings", {}) if run.has_units(SCAN) else {}
+        settings = settings.sized(len(self.shards), earlier)
+        self.settings, self.folder = settings, run
+        if len(listed) < (settings.shards or 0):
+            log.warning(
+                "scan: there are only %d shards, fewer than the %d asked for; using them all.",
+                len(listed),
+                settings.shards,
+            )
+        listing = {"count": len(listed), "names": digest(*sorted(shard.name for shard in listed))}
+        if twins := warc_wet_twins(self.shards):
+            twice = f"A WARC shard and its WET hold the same pages, which are counted twice: {some(twins, 1)}"
+            notices = [*notices, f"{twice}. Scan only one kind."]
+            log.warning(notices[-1])
+        self.unit_settings = replace(settings, threshold=unit_threshold(run) or settings.threshold)
+        inputs = {"listing": listing, "unit_threshold": self.unit_settings.threshold}
+        recorded = {name: value for name, value in asdict(settings).items() if name != "by_size"}
+        self.record: dict[str, Any] = {"settings": recorded, "inputs": inputs, "notices": notices}
+        self.footers = Footers(run, SCAN.units)
+        self.committed = checked_counts(run, self.footers.read())
+        done = {shard["shard"] for shard in self.committed}
+        self.failed_before = {name: cause for name, cause in store.failures(run).items() if name not in done}
+        self.failures = Failures([shard for shard in self.shards if shard.name not in done], self.failed_before)
+        self.unread = self.failures.queue
+        covers = done <= {shard.name for shard in self.shards}
+        run.check(SCAN, self.record, covers_units=covers)
+        if not covers:
+            raise UserError(f"{run.root} holds shards that this draw does not. Restore the crawl's folders to resume.")
+        store.check_shards_unchanged(run, self.shards, self.committed)
+        if settings.dedup == "near" and not all(shard["has_near_keys"] for shard in self.committed):
+            raise UserError(
+                f"{run.root} was scanned without MinHash keys. Give --dedup exact or off, or another --out."
+            )
+        self.pending = bool(self.unread or (settings.dedup != "off" and self._plan().pending_batches()))
+        self.failed: dict[str, str] = {}
+        self.failures_saved = -math.inf
+        self.outstanding = len(self.unread)
+        self.ask_limit: Callable[[], Limit | None] = lambda: None
+        self.classifier: ClassifierFolder | None = None
+
+    def use_classifier(self, classifier: ClassifierFolder) -> None:
+        self.classifier, card = classifier, classifier.card()
+        self.record["settings"]["classifier"] = self.settings.classifier or classifier.root
+        self.record["inputs"]["classifier"] = classifier.revision()
+        self.record["inputs"]["training_pages"] = classifier.screen().training_digest
+        self.record["classifier"] = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
+        self.record["credits"] = card.get("credits", [])
+        self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
+        self.folder.check(SCAN, self.record, covers_units=True)
+
+    def snapshot(self) -> dict[str, Any]:
+        """For `status`. Another thread calls this."""
+        done, failed = list(self.committed), self.failed or self.failures.by_shard()
+        limit = self.ask_limit()
+        waiting = limit and limit.seconds >= LONGEST_WAIT
+        return {
+            "shards": len(self.shards),
+            "done": len(done),
+            "failed": len(failed),
+            "failures": dict(list(failed.items())[-FAILURES_SHOWN:]),
+            "waiting": f"{limit}. The scan waits for up to {PATIENCE / 60:.0f} minutes" if waiting else None,
+            "counted": counted_estimate(done, self.settings.random_share),
+        }
+
+    def run(self, stream: Callable[[], Outcomes], deduplicate: Callable[[Plan], None]) -> None:
+        self.folder.begin(SCAN, self.record)
+        if self.committed:
+            log.info("scan: resuming; %d of %d shards are done.", len(self.committed), len(self.shards))
+        if self.settings != self.unit_settings:
+            log.info("scan: counting the stored scores at a threshold of %g.", self.settings.threshold)
+            self.committed = at_threshold(self.folder, self.committed, save=True)
+        if self.unread:
+            self.footers.save()
+            self._read(stream())
+            if overflowed := sum(shard.get("overflowed", 0) for shard in self.committed):
+                log.warning("scan: %d windows overflowed float16, and were scored again in float32.", overflowed)
+        self._summarize(deduplicate)
+        self.folder.finish("scan")
+
+    def _read(self, outcomes: Outcomes) -> None:
+        try:
+            with progress("scan, shards", len(self.unread)) as advance, closing(outcomes):
+                for index, outcome in outcomes:
+                    self._take(index, outcome)
+                    self.outstanding -= 1
+                    advance(1)
+        finally:
+            self._save_failures()
+
+    def _take(self, index: int, outcome: dict[str, Any] | Exception) -> None:
+        if isinstance(outcome, DamagedShardError):
+            self._set_aside(index, self.unread[index], str(outcome))
+        elif isinstance(outcome, Exception):
+            raise outcome
+        else:
+            if self.settings != self.unit_settings:
+                outcome = recount(self.folder, outcome, self.settings.threshold, save=True)
+            self.committed.append(outcome)
+            if len(self.committed) % UNITS_A_FILE == 0:
+                self.footers.save()
+
+    def _set_aside(self, index: int, shard: Shard, cause: str) -> None:
+        limit = self.ask_limit()
+        # Only a last shard, or one that has failed before, may itself be the reason why nothing is served.
+        if limit and limit.seconds > PATIENCE / 2 and self.outstanding > 1 and shard.name not in self.failed_before:
+            raise LostWorkError(
+                f"The scan stopped, because {limit}. Run the command again later to resume, with fewer --connections "
+                "or another --mirror."
+            )
+        log.warning("scan: %s is left out: %s.", shard.location, cause)
+        if reason := self.failures.add(index, cause):
+            raise LostWorkError(
+                f"The scan stopped early, because {reason}. Mend that, and run the command again to resume. "
+                "It tries those shards last."
+            )
+        if time.monotonic() - self.failures_saved > FAILURES_SECONDS:
+            self._save_failures()
+
+    def _save_failures(self) -> None:
+        if causes := self.failures.by_shard():
+            self.folder.write_json(store.FAILURES, self.failed_before | causes)
+        self.failures_saved = time.monotonic()
+
+    def _plan(self) -> Plan:
+        return Plan.of(self.folder, self.committed, self.settings.dedup, self.settings.threshold)
+
+    def _summarize(self, deduplicate: Callable[[Plan], None]) -> None:
+        shards = self.committed = at_threshold(self.folder, self.footers.save(), save=True)
+        # A worker may die between its commit and its answer.
+        done = {shard["shard"] for shard in shards}
+        self.failed = {name: cause for name, cause in self.failures.by_shard().items() if name not in done}
+        self.failures = Failures([], [])
+        if self.failed:
+            self.folder.write_json(store.FAILURES, self.failed)
+        else:
+            self.folder.delete(store.FAILURES)
+        duplicates, left = None, None
+        if self.settings.dedup != "off":
+            if self.pending:
+                deduplicate(self._plan())
+            left = survivors(self.folder, shards)
+            duplicates = sum(one["pages"] for one in shards) - sum(one["pages"] for one in left)
+        self.folder.write_json(store.LEDGER, build_ledger(shards, self.failed, self.listed, duplicates))
+        write_prevalence(self.folder, shards, left)
