@@ -20,6 +20,7 @@ from conv_attn.prevalence.audit.cells import Label, Labels, Sampled, make_cells,
 from conv_attn.prevalence.audit.estimate import Population
 from conv_attn.prevalence.audit.sampling import lowest, permanent_numbers, stratum_sizes
 from conv_attn.prevalence.audit.summary import Labelling
+from conv_attn.prevalence.results import Estimate
 from conv_attn.prevalence.scan.counted import counted_estimate
 from conv_attn.prevalence.scan.strata import STRATA, stratum_numbers
 from conv_attn.prevalence.settings import ScanSettings
@@ -83,7 +84,7 @@ class Crawl:
         lengths = chance.lognormal(-(LENGTH_SPREAD**2) / 2, LENGTH_SPREAD, len(kind))
         self.words = np.ceil(np.where(self.yes, TALK_WORDS, PAGE_WORDS) * lengths).astype(int)
 
-    def counted(self) -> dict[str, Any]:
+    def counted(self) -> Estimate:
         def by_shard(chosen: NDArray[np.bool_], power: int = 0) -> list[float]:
             return np.bincount(self.shard[chosen], self.words[chosen] ** power, len(self.pages)).tolist()
 
@@ -92,7 +93,8 @@ class Crawl:
         for name, among in (("certain", self.passed), ("drawn", ~self.passed)):
             for power, amount in enumerate(("hits", "words", "squares")):
                 sums[f"{name}_{amount}"] = by_shard(among & self.hit, power)
-        return counted_estimate([dict(zip(sums, one, strict=True)) for one in zip(*sums.values(), strict=True)], SHARE)
+        shards: Any = [dict(zip(sums, one, strict=True)) for one in zip(*sums.values(), strict=True)]
+        return counted_estimate(shards, SHARE)
 
     def draw(self, size: int, shards: int | None = None) -> tuple[list[Sampled], dict[str, Counter[str]]]:
         rows = np.flatnonzero(self.shard < (shards or len(self.pages)))
@@ -119,7 +121,7 @@ class Crawl:
         filled = {row: Label(bool(self.yes[int(row)])) for row in rows[: round(part * len(rows))]}
         return Labelling(audit.sample, audit.strata, audit.judge, {**audit.person, **with_gaps(rows, filled, "")})
 
-    def estimates(self) -> Iterator[tuple[str, dict[str, Any]]]:
+    def estimates(self) -> Iterator[tuple[str, Estimate]]:
         pages = {str(number): size for number, size in enumerate(self.pages.tolist())}
         population = Population(pages, {shard: PAGE_WORDS * size for shard, size in pages.items()}, 1 / SHARE)
         sample, strata = self.draw(SIZE)

@@ -23,7 +23,7 @@ from pipelines.dedup import deduplicate
 SHARD_PAGES = 25_000
 
 
-def write_shard(run: RunFolder, shard: int, shard_pages: int, pages: int, near: bool) -> dict[str, Any]:
+def write_shard(run: RunFolder, shard: int, shard_pages: int, pages: int, near: bool) -> Any:
     """Of every ten pages one copies a page half a crawl away, and another shares one band with one."""
     own = np.arange(shard * shard_pages, (shard + 1) * shard_pages, dtype=np.uint64)
     far = (own + np.uint64(pages // 20 * 10 + 5)) % np.uint64(pages)

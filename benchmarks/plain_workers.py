@@ -40,8 +40,8 @@ def load_classifier(path: str) -> tuple[Screen, Any]:
 def _scan_shard(classifier: str, out: Path, shard: Shard) -> None:
     (screen, bert), settings = load_classifier(classifier), ScanSettings(sources=(shard.location,), dedup="off")
     screened, counts = screen_shard(shard, screen, settings)
-    pages, hits = score_shard(screened, bert, settings)
-    RunFolder(str(out)).write_table(unit_name(shard.name), pages, counts | hits)
+    pages, counts = score_shard(screened, counts, bert, settings)
+    RunFolder(str(out)).write_table(unit_name(shard.name), pages, counts)
 
 
 def scan(crawl: Path, classifier: str, shards: int, out: Path) -> None:

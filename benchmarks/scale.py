@@ -23,8 +23,7 @@ import psutil
 
 from benchmarks.real_corpora import data_folder
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.counts import shard_counts
-from conv_attn.prevalence.scan.files import SCAN
+from conv_attn.prevalence.scan.files import SCAN, shard_counts
 from conv_attn.runs.footers import Footers
 from conv_attn.runs.run import RunFolder
 from conv_attn.warc.shards import list_shards

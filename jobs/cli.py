@@ -88,9 +88,9 @@ def plan(study: StudyName, overrides: Overrides = None, as_json: AsJson = False)
     loaded = study_file.load_study(study, None, overrides or ())
 
     from conv_attn.report.plan import plan_table
-    from jobs.plan import make_plan
+    from jobs.execute import plan_study
 
-    made = make_plan(loaded)
+    made = plan_study(loaded)
     print(json.dumps(made, indent=2)) if as_json else terminal.print_tables([plan_table(made)])
 
 

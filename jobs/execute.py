@@ -1,17 +1,25 @@
-"""Runs a validated study, and shows what came of it."""
+"""Runs a validated study and shows what came of it, or plans it."""
 
 import logging
+import tempfile
 import time
 from contextlib import ExitStack
 from typing import Any
 
-from conv_attn.errors import LostWorkError
+from conv_attn.errors import LostWorkError, UserError
+from conv_attn.prevalence.forecast import make_plan
+from conv_attn.prevalence.results import Forecast
+from conv_attn.prevalence.scan.trial import run_trial
+from conv_attn.prevalence.settings import AUDIT_SIZE
 from conv_attn.report.status import used_text
 from conv_attn.runs import status
+from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import locked
 from conv_attn.runs.run import RunFolder
+from conv_attn.warc.listings import dumps_of
+from conv_attn.warc.shards import list_shards
 from jobs.report import print_cautions, publish
-from jobs.sample import expand_study
+from jobs.sample import expand_sources, expand_study
 from jobs.terminal import print_tables, printable
 from pipelines.settings import Study
 from pipelines.stage import Stage
@@ -41,3 +49,16 @@ def _show(study: Study, stages: list[Stage[Any]]) -> None:
         publish(folder)
     if losses := [loss for stage in stages if (loss := stage.loss())]:
         raise LostWorkError(" ".join(losses))
+
+
+def plan_study(study: Study) -> Forecast:
+    """For one dump, if the study has several. Needs no Ray."""
+    if not study.scan:
+        raise UserError("plan sizes a scan and its audit, and the study has no scan. Add one.")
+    dumps = dumps_of(study.scan.sources)
+    with tempfile.TemporaryDirectory() as scratch:
+        sources = dumps[:1] or expand_sources(study.scan.sources, Folder(scratch))
+        shards = list_shards(sources, study.scan.seed, study.scan.mirror)
+        scan = study.scan.sized(len(shards[: study.scan.shards]), {})
+        trial = run_trial(scan, shards, study.find("scan", "classifier")[0], study.train, study.plan)
+    return make_plan(trial, scan, (study.audit and study.audit.size) or AUDIT_SIZE, study.plan, max(1, len(dumps)))

@@ -7,6 +7,7 @@ from collections.abc import Sequence
 from itertools import islice
 from typing import TYPE_CHECKING
 
+from conv_attn.attention.examples import Example, ExampleText
 from conv_attn.attention.settings import ExplainSettings
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.settings import WindowSettings
@@ -42,7 +43,7 @@ def explain(source: str, out: str, settings: ExplainSettings) -> None:
 
     from conv_attn.attention.anatomy import survey
     from conv_attn.attention.examples import token_texts
-    from conv_attn.attention.method_notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
+    from conv_attn.attention.notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
     from conv_attn.attention.probe import measure
 
     # One token more than is shown tells whether the text goes on.
@@ -56,7 +57,7 @@ def explain(source: str, out: str, settings: ExplainSettings) -> None:
     cautions += [half_precision_warning(dtype, "--dtype float32 avoids that.")] if dtype in HALF_PRECISIONS else []
     for caution in cautions:
         log.warning("%s", caution)
-    texts = []
+    texts: list[ExampleText] = []
     for document in documents:
         window = cut_window(document, tokenizer, cut)
         if window is None:
@@ -67,7 +68,7 @@ def explain(source: str, out: str, settings: ExplainSettings) -> None:
         more = len(window.tokens) > tokens
         texts.append({"id": document.id, "tokens": token_texts(tokenizer, shown), "entropy": entropy, "more": more})
 
-    example = {"layer": settings.layer, "head": settings.head, "texts": texts}
+    example: Example = {"layer": settings.layer, "head": settings.head, "texts": texts}
     cautions += [NOTICE] if sources != (source,) else []
     Folder(str(page.parent)).write(page.name, explanation_page(settings.model, example, cautions))
     print(printable(f"Wrote {page}"))

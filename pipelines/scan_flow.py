@@ -17,8 +17,8 @@ import pyarrow as pa
 
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.classifier.screen import Screen
+from conv_attn.prevalence.results import Counts, Screened
 from conv_attn.prevalence.scan import files as store
-from conv_attn.prevalence.scan.counts import Counts
 from conv_attn.prevalence.scan.shard import score_shard, screen_shard
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.run import RunFolder
@@ -53,7 +53,7 @@ class Flow:
     stuck_seconds: ClassVar[float] = 600
     """Of CPU time, without reaching the next page."""
 
-    def screen(self, shard: Shard, screen: Screen) -> tuple[pa.Table, Counts]:
+    def screen(self, shard: Shard, screen: Screen) -> tuple[pa.Table, Screened]:
         # Nothing in Python can interrupt a parser, so the kernel ends a worker that is stuck. That counts as a try.
         try:
             signal.setitimer(signal.ITIMER_PROF, self.stuck_seconds)
@@ -72,11 +72,11 @@ class Flow:
         with self.classifier.checkpoint(self.revision) as checkpoint:
             return Bert.load(checkpoint, self.placement.device)
 
-    def commit(self, shard: Shard, screened: pa.Table, counts: Counts) -> Counts:
+    def commit(self, shard: Shard, screened: pa.Table, read: Screened) -> Counts:
         """A second try at a shard writes the same file again, so it counts once."""
         before = self.bert.overflowed
-        pages, hits = score_shard(screened, self.bert, self.settings)
-        counts = counts | hits | {"scored_on": node_id(), "overflowed": self.bert.overflowed - before}
+        pages, counts = score_shard(screened, read, self.bert, self.settings)
+        counts |= {"scored_on": node_id(), "overflowed": self.bert.overflowed - before}
         self.run.write_table(store.unit_name(shard.name), pages, counts)
         return counts
 

@@ -10,7 +10,7 @@ from conv_attn.classifier.run import TrainingRun
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.unfinished import Unfinished
 from conv_attn.models.checkpoints import Checkpoint
-from conv_attn.prevalence.audit.training_pages import labelled_pages
+from conv_attn.prevalence.audit.auditing import labelled_pages
 from conv_attn.report.model_card import classifier_table, model_card
 from conv_attn.runs.progress import progress
 from conv_attn.runs.settings import Resources

@@ -5,6 +5,7 @@ import subprocess
 import sys
 
 import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 
@@ -76,8 +77,8 @@ def test_the_tables_hold_the_float64_values_of_the_sampled_windows(finished, dec
     assert [(one["documents"], one["tokens"]) for one in summary.values()] == [(20, 1400), (11, 770)]
     for index, metric in enumerate(HEAD_METRICS):
         web, odd = expected["web"][..., index], expected[ODD_NAME][..., index]
-        np.testing.assert_allclose(list(grids(heads, metric).values()), [web, odd], atol=1e-5)
-        np.testing.assert_allclose(grids(differences, metric)[ODD_NAME], odd - web, atol=1e-5)
+        np.testing.assert_allclose(list(grids(pl.DataFrame(heads), metric).values()), [web, odd], atol=1e-5)
+        np.testing.assert_allclose(grids(pl.DataFrame(differences), metric)[ODD_NAME], odd - web, atol=1e-5)
         assert summary["web"][metric]["value"] == pytest.approx(web.mean(), abs=1e-5)
 
 

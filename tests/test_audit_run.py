@@ -11,7 +11,7 @@ import pytest
 
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import TrainingSources
-from conv_attn.prevalence.audit.training_pages import labelled_pages
+from conv_attn.prevalence.audit.auditing import labelled_pages
 from tests import crawls
 from tests.helpers import SAMPLE, byte_tokenizer, read_json, read_rows, tiny_decoder
 from tests.judge_server import Raw, judge_server, page_of

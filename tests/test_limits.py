@@ -6,8 +6,17 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from resiliparse.parse.html import HTMLTree
 
-from conv_attn.warc import limits, pages
-from conv_attn.warc.limits import LIMITS, MAX_PAGE_BYTES, MAX_TEXT_BYTES, exceeded_limit, measure
+from conv_attn.warc import pages
+from conv_attn.warc.limits import (
+    MAX_COPIES,
+    MAX_DEPTH,
+    MAX_OPTIONS,
+    MAX_PAGE_BYTES,
+    MAX_TAGS,
+    MAX_TEXT_BYTES,
+    exceeded_limit,
+    measure,
+)
 from conv_attn.warc.pages import Tally, read_pages
 from jobs.sample.crawl import http_response, warc_record
 
@@ -31,20 +40,17 @@ def dropped_between_pages(tmp_path, record):
 COSTLY = {
     "unclosed": ("too_deep", lambda: "<div>" * 21_000),
     "closed": ("too_deep", lambda: "<DIV>" * 21_000 + "</DIV>" * 21_000),
-    "tables": ("too_deep", lambda: "<table><tr><td>" * 10_000),
+    "tables": ("too_deep", lambda: "<table><tr><td>" * 12_000),
     "stray end tags": ("too_deep", lambda: "<span></i>" * 20_000),
     "ignored end tags": ("too_deep", lambda: "<span><div></span>" * 15_000),
     "end tags in comments": ("too_deep", lambda: "<div><!-- </div> -->" * 20_000),
     "self-closed": ("too_deep", lambda: "<div/>" * 21_000),
-    "lists": ("too_deep", lambda: "<ul><li>x" * 5000),
+    "lists": ("too_much_text", lambda: "<ul><li>x" * 5000),
     "tags": ("too_many_tags", lambda: "<br>" * 400_001),
     "reopened": ("too_many_unclosed", lambda: numbered("<p><b id={}>x", 2000)),
-    "reopened link": ("too_many_unclosed", lambda: f"<p><a href='{'x' * 50_000}'>" + "<p>x" * 10_000),
-    "attributes": ("too_many_attributes", lambda: f"<p{numbered(' a{}', 21_000)}>"),
-    "merged attributes": ("too_many_attributes", lambda: numbered("<body a{0} b{0}>", 11_000)),
-    "options": ("too_many_options", lambda: "<select>" + "<option>x" * 32_000),
-    "selected options": ("too_many_options", lambda: "<select>" + "<option selected>x" * 11_000),
-    "names": ("too_many_names", lambda: numbered("<br a{}>", 51_000)),
+    "reopened in divs": ("too_many_unclosed", lambda: numbered("<div><b id={}>x</div>", 2000)),
+    "rainbow": ("too_deep", lambda: numbered("<font color={}>x", 21_000)),
+    "options": ("too_many_options", lambda: "<select>" + "<option>x" * 32_001),
     "words": ("too_much_text", lambda: "é " * (MAX_TEXT_BYTES // 3 + 2)),
     "bytes": ("too_large", lambda: " " * MAX_PAGE_BYTES),
 }
@@ -95,6 +101,7 @@ def test_a_body_is_not_inflated_past_the_limit(tmp_path):
         ("<dl>", "<dt>x<dd>y"),
         ("<table>", "<tr><td><font color=#{}>x<td><p>y"),
         ("<select>", "<option value={0}>x</option>"),
+        ("", "<select>" + "<option>x" * 4 + "</select>"),
         ("<svg>", "<path d='M{}'/>"),
         ("", "x<br><img src={}>"),
         ("", "<script>if (a<b) write('<div>')</script>"),
@@ -102,7 +109,7 @@ def test_a_body_is_not_inflated_past_the_limit(tmp_path):
 )
 def test_long_sloppy_pages_are_kept(start, repeated):
     html = start + numbered(repeated, 10_000)
-    assert exceeded_limit(html.encode(), html) is None
+    assert exceeded_limit(html) is None
 
 
 PARTS = "<b> <i> </b> </i> <p> </p> <ul> <li> <a> </a> <table> <td> x < > <!-- ' ="
@@ -111,25 +118,28 @@ PARTS = "<b> <i> </b> </i> <p> </p> <ul> <li> <a> </a> <table> <td> x < > <!-- '
 @settings(deadline=None, derandomize=True)
 @given(st.lists(st.sampled_from(PARTS.split())))
 def test_any_markup_is_measured_and_bounded(parts):
-    markup = "".join(parts).encode()
-    assert limits._is_plainly_cheap(markup)
-    assert measure(markup).tags <= markup.count(b"<")
+    html = "".join(parts)
+    assert exceeded_limit(html) is None
+    assert max(measure(html)) <= html.count("<") ** 2
 
 
-def test_reopened_bytes_follow_the_parser():
+def test_the_copies_are_the_parsers():
     html = numbered("<p><b id={}>x", 200)
-    copies = len(HTMLTree.parse(html).body.get_elements_by_tag_name("b"))
-    assert 500 * copies < measure(html.encode()).reopened_bytes < 600 * copies
+    assert measure(html)[1] + 200 == len(HTMLTree.parse(html).body.get_elements_by_tag_name("b"))
 
 
 def test_real_pages_are_far_below_every_limit(data, monkeypatch):
     with gzip.open(data / "web" / "transcript-pages.jsonl.gz") as lines:
-        bodies = [json.loads(line)["html"].encode() for line in lines]
-    monkeypatch.setattr(pages, "exceeded_limit", lambda body, html: bodies.append(body) or "collected")
+        bodies = [json.loads(line)["html"] for line in lines]
+    monkeypatch.setattr(pages, "exceeded_limit", lambda html: bodies.append(html) or "collected")
     for path in [*(data / "crawl").glob("*.warc"), *(data / "crawl").glob("*.warc.gz")]:
         list(read_pages(path, "all", Tally()))
     assert len(bodies) > 700
-    for body in bodies:
-        cost = measure(body)
-        assert len(body) < MAX_TEXT_BYTES / 10
-        assert all(getattr(cost, name) < most / 25 for name, (most, _) in LIMITS.items())
+    for html in bodies:
+        assert len(html.encode()) < MAX_TEXT_BYTES / 10
+        assert all(
+            25 * cost < most
+            for cost, most in zip(
+                (html.count("<"), *measure(html)), (MAX_TAGS, MAX_DEPTH, MAX_COPIES, MAX_OPTIONS), strict=True
+            )
+        )

@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 
 from conv_attn.attention.analysis import Analysis, analyze
 from conv_attn.attention.batches import Batches
-from conv_attn.attention.method_notes import half_precision_warning
+from conv_attn.attention.notes import half_precision_warning
 from conv_attn.attention.precision import is_half, precision_of
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.settings import AnalysisSettings
@@ -23,7 +23,7 @@ from conv_attn.corpus.census import Census
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.records import to_document
-from conv_attn.corpus.sampling import Documents
+from conv_attn.corpus.sampling import Account, Documents
 from conv_attn.corpus.settings import Domain, ReadSettings, choose_baselines
 from conv_attn.corpus.windows import check_windows, sample_windows
 from conv_attn.errors import UserError
@@ -191,7 +191,7 @@ class _Texts:
             raise UserError(f"The domain '{name}' must be a list of texts or records, not a {type(texts).__name__}.")
         self.name, self.texts, self.group_by = name, texts, group_by
         self.skipped: Counter[str] = Counter()
-        self.account: list[dict[str, Any]] = []
+        self.account: list[Account] = []
 
     def documents(self) -> Iterator[Document]:
         census = Census()

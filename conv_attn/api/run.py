@@ -13,12 +13,12 @@ import polars as pl
 from conv_attn.attention import comparison
 from conv_attn.attention import files as attention
 from conv_attn.errors import UserError
+from conv_attn.prevalence.results import METHODS
 from conv_attn.prevalence.tables import scan_tables
 from conv_attn.report.figures.plots import WIDTH, Plot, by_short_name, draw_named
 from conv_attn.report.results import Results
 from conv_attn.report.sections import run_answers, run_page
 from conv_attn.runs.run import RunFolder
-from conv_attn.themes import files as themes
 from conv_attn.warc import is_dump
 
 if TYPE_CHECKING:
@@ -56,10 +56,10 @@ class Run:
         cautions = list(self._results.cautions)
         for crawl in self._results.crawls:
             where = f"In {crawl.name}: " if self._results.dumps else ""
-            estimates = filter(None, (crawl.prevalence.get(method) for method in ("counted", "audited")))
+            estimates = filter(None, (crawl.prevalence.get(method) for method in reversed(METHODS)))
             cautions += [where + warning for estimate in estimates for warning in estimate["warnings"]]
         summaries = [one.summary for model in self._results.models for one in model.measurements]
-        cautions += [one for summary in [*summaries, self._results.themes or {}] for one in summary.get("cautions", [])]
+        cautions += [one for summary in (*summaries, self._results.themes) if summary for one in summary["cautions"]]
         return list(dict.fromkeys(cautions))
 
     def table(self, name: str) -> pl.DataFrame:
@@ -100,12 +100,14 @@ def _parts(results: Results) -> Iterator[tuple[str, Part]]:
                 yield name, partial(_marked, read, model=model.name, variant=one.variant)
     if results.comparison:
         yield comparison.EFFECTS, partial(results.folder.read_frame, comparison.table_name(comparison.EFFECTS))
-    for path in themes.COLUMNS if results.themes else ():
-        yield path.removeprefix("themes/").removesuffix(".parquet"), partial(results.folder.read_frame, path)
+    # Any other stage's tables are the Parquet files in its folder.
+    for stage in (name for name in results.stages if name not in ("attention", comparison.STAGE, "audit")):
+        for name in results.folder.names(stage, ".parquet"):
+            yield name.removesuffix(".parquet"), partial(results.folder.read_frame, f"{stage}/{name}")
     for crawl in results.crawls:
         for name, read_table in scan_tables(crawl.folder, crawl.prevalence).items():
             yield name, partial(_marked, read_table, dump=crawl.name if is_dump(crawl.name) else None)
 
 
 def _marked(read: Part, **whose: str | None) -> pl.DataFrame:
-    return read().select(*(pl.lit(value, pl.String).alias(name) for name, value in whose.items()), pl.all())
+    return comparison.marked(read(), **whose)

@@ -4,13 +4,12 @@ from __future__ import annotations
 
 from collections.abc import Collection
 from dataclasses import dataclass
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NotRequired, TypedDict
 
-from conv_attn.attention.examples import choose_examples
+from conv_attn.attention.examples import Example, choose_examples
 from conv_attn.attention.layout import Columns, Layout
-from conv_attn.attention.method_notes import describe_methods
+from conv_attn.attention.notes import MethodNotes, Sampling, describe_methods, describe_sample, sample_cautions
 from conv_attn.attention.reducer import Measured, reduce_domain
-from conv_attn.attention.sample_notes import describe_sample, sample_cautions
 from conv_attn.attention.settings import AnalysisSettings
 from conv_attn.attention.tables import statistics_tables, summarize
 from conv_attn.corpus.sampling import Sample
@@ -21,14 +20,24 @@ if TYPE_CHECKING:
     from transformers import PreTrainedTokenizerBase
 
 
+class AttentionSummary(TypedDict):
+    """summary.json. A domain has its counts, and a row of the table `overall` under each metric's name."""
+
+    domains: dict[str, dict[str, Any]]
+    differences: dict[str, dict[str, dict[str, Any]]]
+    sampling: dict[str, Sampling]
+    method: NotRequired[MethodNotes]
+    cautions: list[str]
+
+
 @dataclass(frozen=True)
 class Analysis:
     """What a run folder's `attention/` holds."""
 
     tables: dict[str, Columns]
     """By file name, each as lists by column, which pandas, polars and pyarrow all take."""
-    summary: dict[str, Any]
-    examples: list[dict[str, Any]]
+    summary: AttentionSummary
+    examples: list[Example]
 
 
 def analyze(

@@ -8,7 +8,7 @@ from transformers import PreTrainedModel
 
 from conv_attn.attention.anatomy import survey
 from conv_attn.attention.kernels import choose_kernel
-from conv_attn.attention.method_notes import own_weights_warning
+from conv_attn.attention.notes import own_weights_warning
 from conv_attn.attention.probe import Pass, start_pass
 from conv_attn.attention.settings import KernelName
 from conv_attn.attention.sums import EMBEDDED_WINDOWS, EXAMPLE_TOKENS, WindowSums

@@ -5,12 +5,13 @@ from __future__ import annotations
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-import pyarrow as pa
+import polars as pl
 
 from conv_attn.attention import files as attention
 from conv_attn.attention.files import ATTENTION
+from conv_attn.attention.layout import Columns
 from conv_attn.errors import UserError
 from conv_attn.io.disk import local_path
 from conv_attn.io.files import short_names
@@ -80,16 +81,14 @@ def remove(run: RunFolder) -> bool:
     return found
 
 
-def finish(run: RunFolder, members: Sequence[Member], effects: dict[str, Any]) -> None:
+def finish(run: RunFolder, members: Sequence[Member], effects: Columns) -> None:
     run.write_table(table_name(EFFECTS), attention.typed_table(effects))
     for name in TABLES:
-        parts = []
-        for member in members:
-            table = member.folder.read_table(attention.table_name(name))
-            for column in ("variant", "model"):
-                table = table.add_column(0, column, pa.array([getattr(member, column)] * len(table), pa.string()))
-            parts.append(table)
-        run.write_table(table_name(name), pa.concat_tables(parts))
+        parts = (
+            marked(one.folder.read_frame(attention.table_name(name)), model=one.model, variant=one.variant)
+            for one in members
+        )
+        run.write_table(table_name(name), attention.typed_table(pl.concat(parts).to_dict(as_series=False)))
     runs = [_describe(run, member) | member.folder.read_json(attention.SUMMARY) for member in members]
     run.write_json(SUMMARY, {"runs": runs, "effects": run.read_table(table_name(EFFECTS)).to_pylist()})
     run.finish(STAGE)
@@ -103,7 +102,7 @@ def _describe(run: RunFolder, member: Member) -> dict[str, str]:
 _PLACES = (r"models/[\w-]+/variants/[\w-]+", r"(?:models|variants)/[\w-]+")
 
 
-def members(run: RunFolder) -> list[tuple[dict[str, Any], RunFolder | None]]:
+def members(run: RunFolder) -> list[tuple[dict[str, str], RunFolder | None]]:
     """Each `model`, `variant` and `folder` that the run compares, and that folder if it is there."""
     runs = run.stages().get(STAGE, {}).get("runs", [])
     return [(one, run if one["folder"] == "." else run.child(one["folder"])) for one in runs]
@@ -117,3 +116,8 @@ def study_of(run: RunFolder) -> RunFolder:
             if any(one["folder"] == found[2] for one in above.stages().get(STAGE, {}).get("runs", [])):
                 return above
     return run
+
+
+def marked(table: pl.DataFrame, **whose: str | None) -> pl.DataFrame:
+    """With columns in front that say whose its rows are."""
+    return table.select(*(pl.lit(value, pl.String).alias(name) for name, value in whose.items()), pl.all())

@@ -1,6 +1,7 @@
 """What a control changes: a variant's whole-model values minus the main run's, on samples that share documents."""
 
 from collections import defaultdict
+from collections.abc import Mapping
 from itertools import islice
 from typing import Any
 
@@ -12,7 +13,7 @@ from conv_attn.attention.reducer import Measured
 from conv_attn.attention.sums import Moments, Ratio
 
 
-def control_effect(variant: Measured, variant_tokens: int, main: Measured, main_tokens: int) -> dict[str, Any]:
+def control_effect(variant: Measured, variant_tokens: int, main: Measured, main_tokens: int) -> Mapping[str, object]:
     """Columns by metric. A document or group that both sides have is one unit, whose two errors partly cancel.
 
     Sums beyond a side's windows are not read.

@@ -2,7 +2,6 @@
 
 import logging
 from collections.abc import Iterator
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -73,7 +72,7 @@ def _tsne(states: NDArray[np.float32], seed: int) -> Array:
 
 def _separation(
     states: NDArray[np.float32], labels: NDArray[np.intp], groups: NDArray[np.intp], seed: int
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, object]]:
     """Both measures weigh the domains equally. With too few domains or groups they have no value."""
     count = int(labels.max()) + 1
     fewest = min(len(set(groups[labels == label])) for label in range(count))

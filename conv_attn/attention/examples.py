@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypedDict
 
 import numpy as np
 
@@ -16,6 +16,26 @@ if TYPE_CHECKING:
 
 # Decoding needs a little context: SentencePiece drops a leading space, and a character may span several tokens.
 CONTEXT_TOKENS = 4
+
+
+class ExampleText(TypedDict, total=False):
+    domain: str
+    id: str
+    tokens: list[str]
+    entropy: list[float]
+    more: bool
+
+
+class Example(TypedDict, total=False):
+    """A head, the comparison in which it stands out, and its entropy on some texts."""
+
+    layer: int
+    head: int
+    domain: str
+    baseline: str
+    value: float
+    effect_size: float
+    texts: list[ExampleText]
 
 
 def token_texts(tokenizer: PreTrainedTokenizerBase, tokens: Sequence[int]) -> list[str]:
@@ -38,17 +58,17 @@ def token_texts(tokenizer: PreTrainedTokenizerBase, tokens: Sequence[int]) -> li
 
 def choose_examples(
     domains: dict[str, Measured], ranked_heads: Columns, tokenizer: PreTrainedTokenizerBase, count: int
-) -> list[dict[str, Any]]:
+) -> list[Example]:
     """Each domain's first window, for the `count` heads whose entropy differs most.
 
     Every comparison's best head comes first. The window is a random one, and is not chosen to look convincing.
     """
     ranked = (row for row in rows(ranked_heads) if row["metric"] == "entropy")
-    heads: dict[tuple[int, int], dict[str, Any]] = {}
+    heads: dict[tuple[int, int], Any] = {}
     for row in sorted(ranked, key=lambda row: (row["rank"], -abs(row["effect_size"]))):
         heads.setdefault((row["layer"], row["head"]), row)
 
-    examples = []
+    examples: list[Any] = []
     for (layer, head), row in list(heads.items())[:count]:
         texts = []
         for name, (windows, sums) in domains.items():

@@ -1,10 +1,10 @@
 """The attention stage's results: the tables, summary and examples that are derived from its units."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import pyarrow as pa
 
+from conv_attn.attention.layout import Columns
 from conv_attn.attention.settings import AttentionSettings
 from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.runs.run import RunFolder, Stage
@@ -31,11 +31,11 @@ def table_names(run: RunFolder) -> list[str]:
     return [name.removesuffix(".parquet") for name in run.names("attention", ".parquet")]
 
 
-def write_tables(run: RunFolder, tables: dict[str, dict[str, Any]], documents: Iterable[dict[str, Any]]) -> None:
+def write_tables(run: RunFolder, tables: dict[str, Columns], documents: Iterable[Columns]) -> None:
     for name, columns in tables.items():
         run.write_table(table_name(name), typed_table(columns))
     run.write_parts(table_name("documents"), map(typed_table, documents))
 
 
-def typed_table(columns: dict[str, Any]) -> pa.Table:
+def typed_table(columns: Columns) -> pa.Table:
     return pa.table({name: pa.array(values, TYPES.get(name, pa.float64())) for name, values in columns.items()})

@@ -4,16 +4,15 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
-from typing import Any
 
 from conv_attn.attention import comparison
 from conv_attn.attention import units as store
 from conv_attn.attention.controls import control_effect
 from conv_attn.attention.files import ATTENTION
-from conv_attn.attention.method_notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
+from conv_attn.attention.notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.run import AttentionRun, Sampler
 from conv_attn.attention.settings import MAIN_VARIANT, AttentionSettings
@@ -94,7 +93,7 @@ class ModelRuns:
             if bypass := run.reduce(self.sampler.tokenizer)["method"]["bypass"]:
                 self._warn(own_weights_warning(bypass))
 
-    def effects(self, variant: str) -> Iterator[dict[str, Any]]:
+    def effects(self, variant: str) -> Iterator[Mapping[str, object]]:
         """A block of rows for each domain whose windows the variant changes.
 
         Both sides are cut to the smaller `samples`: a larger sample has less of the sources that run out, and that

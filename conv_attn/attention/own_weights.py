@@ -9,7 +9,6 @@ from typing import Any
 import torch
 from torch import Tensor
 from torch.overrides import TorchFunctionMode
-from torch.special import entr
 
 from conv_attn.attention.rows import Rows
 from conv_attn.attention.sums import INTERDEPENDENCY_TOKENS
@@ -45,17 +44,7 @@ def read_scores(scores: Tensor) -> tuple[Rows, Tensor, Tensor]:
         weights = head.softmax(-1)[:, :tokens]
         # From the scores, because the first token can hold so much that all other weights round to zero.
         rest = head[:, 1:tokens].masked_fill(hidden[:, 1:], -torch.inf).softmax(-1).masked_fill_(hidden[:, 1:], 0)
-        no_first = entr(weights[:, 1:]).sum(-1)
-        one = Rows(
-            distance=(weights * back).sum(-1),
-            entropy=no_first + entr(weights[:, 0]),
-            entropy_no_first=no_first,
-            entropy_renormalized=entr(rest).sum(-1),
-            first_token=weights[:, 0],
-            self_attention=weights.diagonal(),
-            mass=weights.sum(-1),
-        )
-        rows.append(torch.stack(one))
+        rows.append(torch.stack(Rows.of(weights, rest, back)))
         received.append(weights[first, first].tril(-1).sum(0))
         ahead.append((weights.triu(1) > 0).any())
     stacked = torch.stack(rows, 1)[:, None].double()

@@ -14,7 +14,7 @@ from transformers import PreTrainedModel
 from conv_attn.attention.anatomy import Anatomy, survey
 from conv_attn.attention.kernels import kernel_names
 from conv_attn.attention.loss import window_losses
-from conv_attn.attention.method_notes import OWN_WEIGHTS
+from conv_attn.attention.notes import OWN_WEIGHTS
 from conv_attn.attention.own_weights import Softmaxes
 from conv_attn.attention.precision import is_half, precision_of, widened
 from conv_attn.attention.recorder import Recorder

@@ -1,8 +1,7 @@
-"""The definitions, computed plainly in float64 from the full T x T matrix: what the fast kernel is checked against."""
+"""Attention computed plainly in float64 from the full T x T matrix: what the fast kernels are checked against."""
 
 import torch
 from torch import Tensor
-from torch.special import entr
 
 from conv_attn.attention.rows import Rows, Scoring
 
@@ -25,13 +24,4 @@ def reference_attention(query: Tensor, key: Tensor, value: Tensor, scoring: Scor
     renormalized = torch.zeros_like(weights)
     renormalized[..., 1:, 1:] = scores[..., 1:, 1:].softmax(-1)
 
-    rows = Rows(
-        distance=(weights * back).sum(-1),
-        entropy=entr(weights).sum(-1),
-        entropy_no_first=entr(weights[..., 1:]).sum(-1),
-        entropy_renormalized=entr(renormalized).sum(-1),
-        first_token=weights[..., 0],
-        self_attention=weights.diagonal(dim1=-2, dim2=-1),
-        mass=weights.sum(-1),
-    )
-    return (weights @ value).to(query.dtype), rows
+    return (weights @ value).to(query.dtype), Rows.of(weights, renormalized, back)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from torch import Tensor
+from torch.special import entr
 
 
 @dataclass(frozen=True)
@@ -50,6 +51,20 @@ class Rows(NamedTuple):
     """a[i]."""
     mass: Tensor
     """Sum of a[j]: the denominator of Eq. 1. It is 1 unless there are sinks."""
+
+    @classmethod
+    def of(cls, weights: Tensor, rest: Tensor, back: Tensor) -> "Rows":
+        """The definitions, from whole matrices. `rest` is the softmax without key 0, and `back` is i - j."""
+        no_first = entr(weights[..., 1:]).sum(-1)
+        return cls(
+            distance=(weights * back).sum(-1),
+            entropy=no_first + entr(weights[..., 0]),
+            entropy_no_first=no_first,
+            entropy_renormalized=entr(rest).sum(-1),
+            first_token=weights[..., 0],
+            self_attention=weights.diagonal(dim1=-2, dim2=-1),
+            mass=weights.sum(-1),
+        )
 
 
 Kernel = Callable[[Tensor, Tensor, Tensor, Scoring], tuple[Tensor, Rows]]

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import asdict, fields, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from conv_attn.attention import files as results
-from conv_attn.attention.analysis import analyze
+from conv_attn.attention.analysis import AttentionSummary, analyze
 from conv_attn.attention.files import ATTENTION
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.settings import AttentionSettings
@@ -19,7 +19,7 @@ from conv_attn.corpus.settings import Domain, WindowSettings
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.corpus.windows import Window, check_windows, sample_windows
 from conv_attn.models.checkpoints import Checkpoint, check_context
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.runs.units import covers_units, pending_units
 
 if TYPE_CHECKING:
@@ -55,7 +55,7 @@ class AttentionRun:
         self.settings, self.checkpoint, self.corpora, self.folder = settings, checkpoint, corpora, folder
         discreet = asdict(replace(settings, domains=as_recorded(settings.domains)))
         recorded = {name: value for name, value in discreet.items() if name not in ("models", "variants")}
-        self.record: dict[str, Any] = {
+        self.record: Record = {
             "settings": {"model": settings.models[0], **recorded, "baseline": settings.baselines},
             "inputs": {
                 "model": checkpoint.identity,
@@ -84,7 +84,7 @@ class AttentionRun:
     def begun_in(self) -> str | None:
         """The precision of the units that it already has."""
         record = self.folder.stages().get("attention") if self.folder.has_units(ATTENTION) else None
-        return record and record["inputs"].get("precision")
+        return record["inputs"].get("precision") if record else None
 
     def use_precision(self, dtype: str) -> None:
         self.record["inputs"]["precision"] = dtype
@@ -94,7 +94,7 @@ class AttentionRun:
         windows = self.samples[domain].items
         return Measured(windows, StoredSums(self.folder, domain, windows))
 
-    def reduce(self, tokenizer: PreTrainedTokenizerBase) -> dict[str, Any]:
+    def reduce(self, tokenizer: PreTrainedTokenizerBase) -> AttentionSummary:
         """Returns the summary."""
         measured = {name: self.measured(name) for name in self.samples}
         private = [name for name, domain in self.settings.domains.items() if domain.private]

@@ -13,7 +13,16 @@ from numpy.typing import NDArray
 
 Array = NDArray[np.float64]
 
-HEAD_METRICS = ("distance", "entropy", "entropy_no_first", "entropy_renormalized", "first_token", "self_attention")
+HEAD_LABELS = {
+    "distance": ("Distance", "tokens"),
+    "entropy": ("Entropy", "nats"),
+    "entropy_no_first": ("Entropy without the first token", "nats"),
+    "entropy_renormalized": ("Entropy renormalised", "nats"),
+    "first_token": ("Weight on the first token", ""),
+    "self_attention": ("Weight on the token itself", ""),
+}
+"""Each per-head metric's name in full, and its unit. `rows.Rows` defines them. A new one goes last."""
+HEAD_METRICS = tuple(HEAD_LABELS)
 POSITION_METRICS = HEAD_METRICS[:3]
 WEIGHT_METRICS = ("weight_given", "weight_given_no_first", "weight_received")
 INTERDEPENDENCY_TOKENS = 512

@@ -1,14 +1,14 @@
 """The attention stage's units: the sums of a few windows a file."""
 
 from collections.abc import Sequence
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
 from conv_attn.attention.files import ATTENTION
-from conv_attn.attention.sums import Method, WindowSums
+from conv_attn.attention.sums import HEAD_METRICS, Method, WindowSums
 from conv_attn.corpus.windows import Window
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest
@@ -87,10 +87,13 @@ def _read_sums(run: RunFolder, unit: Unit) -> list[WindowSums]:
     def array(name: str, row: int) -> Any:
         return None if shapes[name][row] is None else np.reshape(table[name][row].values.to_numpy(), shapes[name][row])
 
-    return [
+    sums = (
         WindowSums(tokens=tokens, loss=loss, method=methods[row], **{name: array(name, row) for name in ARRAYS})
         for row, (tokens, loss) in enumerate(zip(table["tokens"].to_pylist(), table["loss"].to_pylist(), strict=True))
-    ]
+    )
+    # A metric that is newer than the unit is unknown there, so a table that rests on the unit has no value for it.
+    newer = [-1] * (len(HEAD_METRICS) + 1 - shapes["heads"][0][-1])
+    return [replace(one, heads=np.insert(one.heads, newer, np.nan, -1)) if newer else one for one in sums]
 
 
 def _method(stored: Any) -> Method | None:

@@ -1,13 +1,29 @@
 """Calibrates a classifier on one part of the held-out pages, and measures it on the other."""
 
+from __future__ import annotations
+
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 from scipy.special import expit, logit
 
+from conv_attn.runs.run import Record
+
 MIN_SEPARATION = 0.4
 THRESHOLD = 0.5
+
+
+class Card(Record, total=False):
+    """classifier.json. See docs/run-folder.md."""
+
+    documents: dict[str, dict[str, object]]
+    windows: int
+    calibration: dict[str, float]
+    held_out: dict[str, dict[str, dict[str, int]]]
+    overall: dict[str, float | None]
+    screen: dict[str, Any]
+    files: dict[str, str]
 
 
 class Judged(NamedTuple):
@@ -39,9 +55,9 @@ def fit_calibration(judged: Sequence[Judged]) -> tuple[float, float]:
     return (slope, float(fit.intercept_[0])) if slope > 0 else (1.0, 0.0)
 
 
-def by_source(judged: Sequence[Judged]) -> dict[str, Any]:
+def by_source(judged: Sequence[Judged]) -> dict[str, dict[str, dict[str, int]]]:
     """`found` pages pass the screen and are called conversation: recall for positives, false alarms for the rest."""
-    result: dict[str, Any] = {}
+    result: dict[str, dict[str, dict[str, int]]] = {}
     for one in judged:
         zeros = dict.fromkeys(("documents", "pass_screen", "called_conversation", "found"), 0)
         counts = result.setdefault(one.role, {}).setdefault(one.source, zeros)

@@ -4,7 +4,6 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 
@@ -48,7 +47,7 @@ def make_examples(
             sets_threshold = (one.part, one.role) == ("calibration", "negative")
             (for_bert if judged else for_screen)[one.key] += judged or sets_threshold
 
-    def rows() -> Iterator[dict[str, Any]]:
+    def rows() -> Iterator[dict[str, object]]:
         left = {one.key: one for one in drawn}
         for corpus in corpora.values():
             for document in corpus.documents():
@@ -99,7 +98,7 @@ def _spread(documents: Sequence[Drawn], total: int, settings: TrainSettings) -> 
 
 def _examples(
     document: Document, drawn: Drawn, for_bert: int, for_screen: int, settings: TrainSettings
-) -> Iterator[dict[str, Any]]:
+) -> Iterator[dict[str, object]]:
     turns, conversation = as_turns(document), drawn.role == "positive"
     for number in range(for_bert + for_screen):
         chance = random.Random(rank(settings.seed, "train-page", drawn.key, number))

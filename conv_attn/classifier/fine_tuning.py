@@ -52,7 +52,7 @@ class FineTuning:
                 yield
         self.bert.model.eval()
 
-    def state(self) -> dict[str, Any]:
+    def state(self) -> dict[str, object]:
         return {"step": self.step} | {name: part.state_dict() for name, part in self._parts().items()}
 
     def restore(self, state: dict[str, Any]) -> None:

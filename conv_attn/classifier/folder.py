@@ -6,10 +6,10 @@ import io
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
+from conv_attn.classifier.evaluation import Card
 from conv_attn.classifier.screen import Screen
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest, files_digest
@@ -48,7 +48,7 @@ class ClassifierFolder(Folder):
             raise UserError(f"'{location}' holds other files, which training could overwrite. Choose another --out.")
         return folder
 
-    def save(self, screen: Screen, model_files: dict[str, bytes], card: dict[str, Any], readme: str) -> None:
+    def save(self, screen: Screen, model_files: dict[str, bytes], card: Card, readme: str) -> None:
         """The screen goes first and marks the folder as ours. The card goes last and commits it."""
         arrays = io.BytesIO()
         np.savez_compressed(
@@ -65,10 +65,10 @@ class ClassifierFolder(Folder):
         }
         self.write_json(CARD, {"format_version": FORMAT_VERSION, **card, **described})
 
-    def card(self) -> dict[str, Any]:
+    def card(self) -> Card:
         card = self.read_json(CARD)
         check_format(self.path(CARD), card, FORMAT_VERSION)
-        return dict(card)
+        return card
 
     def screen(self) -> Screen:
         arrays = np.load(io.BytesIO(self.read(SCREEN)))

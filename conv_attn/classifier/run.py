@@ -3,8 +3,9 @@
 import logging
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, replace
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
+from conv_attn.classifier.evaluation import Card
 from conv_attn.classifier.examples import EXAMPLES, make_examples
 from conv_attn.classifier.folder import CARD, ClassifierFolder
 from conv_attn.classifier.settings import TrainSettings
@@ -38,7 +39,7 @@ class TrainingRun:
         self.base = Checkpoint(**base) if same_name else find_checkpoint(settings.base_model)
         # It also stays valid when a preset's text is corrected, but one that is half trained would mix two texts.
         inputs = self.sources.identity(self.earlier["inputs"] if self.earlier and not self.pending else None)
-        self.card: dict[str, Any] = {
+        self.card: Card = {
             "settings": asdict(settings),
             "inputs": {"base_model": self.base.identity, **inputs},
             "credits": credits(one.corpus for one in self.sources.by_role.values()),
@@ -68,7 +69,7 @@ class TrainingRun:
             examples = make_examples(self.sources.by_role, self.splits.documents, self.settings)
             self.work.begin(self.card, EXAMPLES, examples)
 
-    def finish(self, trained: "Trained", describe: Callable[[dict[str, Any]], str]) -> None:
+    def finish(self, trained: "Trained", describe: Callable[[Card], str]) -> None:
         """`describe` words the model card."""
         card = self.card | trained.results | {"notices": self.card["notices"] + trained.notices}
         screen = replace(trained.screen, training_pages=frozenset(self.sources.audited))

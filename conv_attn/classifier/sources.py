@@ -1,13 +1,14 @@
 """All that a classifier learns from, by role: the user's corpora, and pages that a person labelled in an audit."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.splits import AUDIT, Role
 from conv_attn.corpus.documents import Document
+from conv_attn.corpus.sampling import Account
 from conv_attn.corpus.settings import Domain, ReadSettings
 from conv_attn.corpus.sources import Corpus
 from conv_attn.io.hashing import digest
@@ -35,7 +36,7 @@ class RoleDocuments:
         return self.corpus.skipped
 
     @property
-    def account(self) -> list[dict[str, Any]]:
+    def account(self) -> list[Account]:
         return self.corpus.account
 
     def documents(self) -> Iterator[Document]:
@@ -60,7 +61,7 @@ class TrainingSources:
             for role in ROLES
         }
 
-    def identity(self, editions_of: dict[str, Any] | None = None) -> dict[str, Any]:
+    def identity(self, editions_of: Mapping[str, Mapping[str, object]] | None = None) -> Mapping[str, object]:
         labels = digest(*sorted((key, page.yes) for key, page in self.audited.items()))
         corpora = {
             str(role): documents.corpus.identity(editions_of.get(role) if editions_of else None)

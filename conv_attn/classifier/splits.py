@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Literal
+from typing import Literal
 
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.corpus.documents import Document
@@ -45,7 +45,7 @@ class Drawn:
 class Splits:
     documents: list[Drawn]
     """Each role's in hash order."""
-    counts: dict[str, Any]
+    counts: dict[str, dict[str, object]]
     notices: list[str]
 
 
@@ -62,7 +62,7 @@ def draw_splits(corpora: Mapping[Role, Documents], settings: TrainSettings) -> S
 
     parts = _deal(drawn, settings)
     documents = [replace(one, part=parts[one.recording]) for one in drawn]
-    counts: dict[str, Any] = {}
+    counts: dict[str, dict[str, object]] = {}
     for role, sample in samples.items():
         sizes = Counter(one.part for one in documents if one.role == role)
         read = f"{sample.read:,} read; skipped: {describe_counts(sample.skipped)}"

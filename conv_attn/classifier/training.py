@@ -5,7 +5,7 @@ import time
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -15,7 +15,7 @@ from numpy.typing import NDArray
 
 from conv_attn.classifier import evaluation
 from conv_attn.classifier.bert import Bert
-from conv_attn.classifier.evaluation import Judged
+from conv_attn.classifier.evaluation import Card, Judged
 from conv_attn.classifier.fine_tuning import FineTuning
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen, fit_screen
@@ -39,8 +39,7 @@ class Trained:
     screen: Screen
     model_files: dict[str, bytes]
     """As transformers saves the model and its tokenizer."""
-    results: dict[str, Any]
-    """For the card."""
+    results: Card
     notices: list[str]
 
 
@@ -61,7 +60,7 @@ def train_classifier(
     final = evaluation.calibrated(test, slope, intercept)
     # Corpora that were left out on purpose are listed by source, and kept out of the overall figures.
     familiar = [one for one in final if one.source not in settings.hold_out]
-    results = {
+    results: Card = {
         "windows": windows,
         "calibration": {"slope": slope, "intercept": intercept, "pages": len(calibration)},
         "held_out": evaluation.by_source(final),

@@ -2,13 +2,14 @@
 
 import os
 import pickle
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
 import pyarrow as pa
 
+from conv_attn.classifier.evaluation import Card
 from conv_attn.errors import UserError
 from conv_attn.runs.folder import Folder
 
@@ -18,11 +19,11 @@ PLAN, EXAMPLES, CHECKPOINT = (f"{SUBFOLDER}/{name}" for name in ("plan.json", "e
 
 @dataclass(frozen=True)
 class Unfinished(Folder):
-    def plan(self) -> dict[str, Any] | None:
+    def plan(self) -> Card | None:
         """The card so far, if there is a checkpoint to resume from. Without one, any settings may start afresh."""
-        return dict(self.read_json(PLAN)) if self.exists(CHECKPOINT) else None
+        return self.read_json(PLAN) if self.exists(CHECKPOINT) else None
 
-    def begin(self, plan: dict[str, Any], schema: pa.Schema, examples: Iterable[pa.RecordBatch]) -> None:
+    def begin(self, plan: Card, schema: pa.Schema, examples: Iterable[pa.RecordBatch]) -> None:
         with self.writing(EXAMPLES) as stream, pa.ipc.new_file(stream, schema) as writer:
             for batch in examples:
                 writer.write_batch(batch)
@@ -49,7 +50,7 @@ class Unfinished(Folder):
         except (OSError, RuntimeError, EOFError, pickle.UnpicklingError) as error:
             raise self._start_over(CHECKPOINT) from error
 
-    def save_checkpoint(self, state: dict[str, Any]) -> None:
+    def save_checkpoint(self, state: Mapping[str, object]) -> None:
         import torch
 
         with self.writing(CHECKPOINT) as stream:

@@ -5,10 +5,10 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import islice
-from typing import Any
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.reading import Part, Reading, Source
+from conv_attn.corpus.sampling import Account
 from conv_attn.io.hashing import rank
 
 SPREAD = 32
@@ -38,7 +38,7 @@ class _Portion:
         self.counted = tuple(counter - earlier for counter, earlier in zip(counters, before, strict=True))
 
 
-def read_source(source: Source, reading: Reading, seed: int, account: dict[str, Any]) -> Iterator[Document]:
+def read_source(source: Source, reading: Reading, seed: int, account: Account) -> Iterator[Document]:
     """Fills in `account` as it goes."""
     limit, parts = reading.domain.max_read or source.max_read, source.parts
     if limit:

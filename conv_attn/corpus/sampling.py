@@ -5,7 +5,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Generic, Protocol, TypeVar
+from typing import Any, Generic, Protocol, TypedDict, TypeVar
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.reading import Doubt
@@ -19,13 +19,35 @@ MOST_SHORT = 100_000
 ROUGH_BITS = 12
 
 
+class Account(TypedDict, total=False):
+    """How one source was read."""
+
+    source: str
+    files: int
+    passed_over: int
+    files_read: int
+    documents: int
+    complete: bool
+    notes: Counter[str]
+
+
+class SampleNotes(TypedDict):
+    """What every stage's summary says of a domain's sample."""
+
+    asked: int
+    read: int
+    skipped: dict[str, int]
+    reading: Sequence[Account]
+    sources: dict[str, int]
+
+
 class Documents(Protocol):
     @property
     def skipped(self) -> Counter[str]:
         """By reason, in the latest pass."""
 
     @property
-    def account(self) -> Sequence[dict[str, Any]]:
+    def account(self) -> Sequence[Account]:
         """How each source was read, in the latest pass."""
 
     def documents(self) -> Iterator[Document]: ...
@@ -41,7 +63,7 @@ class Sample(Generic[Item]):
     """By reason. Duplicates and short documents are counted only as far along the order as the sample reaches."""
     sources: frozenset[str] = frozenset()
     """The corpora that were read, or the first MOST_SOURCES of them."""
-    reading: Sequence[dict[str, Any]] = ()
+    reading: Sequence[Account] = ()
 
 
 def draw(

@@ -6,7 +6,6 @@ from contextlib import suppress
 from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
-from typing import Any
 
 from conv_attn.corpus.census import Census
 from conv_attn.corpus.documents import Document
@@ -17,6 +16,7 @@ from conv_attn.corpus.presets.odd_records import UNUSABLE
 from conv_attn.corpus.privacy import discreetly, disguised, source_alias
 from conv_attn.corpus.reading import Reading, Source
 from conv_attn.corpus.remote import is_remote_source, open_remote
+from conv_attn.corpus.sampling import Account
 from conv_attn.corpus.settings import Domain, ReadSettings
 from conv_attn.io.hashing import digest
 from conv_attn.runs.settings import Change, settings_with
@@ -39,7 +39,7 @@ class Corpus:
         self.sources = [opened[source] for source in dict.fromkeys(domain.sources)]
         self.skipped: Counter[str] = Counter()
         """By reason, in the latest pass over `documents`."""
-        self.account: list[dict[str, Any]] = []
+        self.account: list[Account] = []
         """Likewise, for each source."""
         self.has_transcripts = False
         """Known after a pass."""

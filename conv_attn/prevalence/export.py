@@ -2,20 +2,19 @@
 
 import logging
 from collections import Counter
-from collections.abc import Iterator
-from itertools import chain, islice
-from typing import Any
+from collections.abc import Iterable, Iterator
 
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from conv_attn.errors import UserError
 from conv_attn.io.files import absolute
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.files import AuditFolder
+from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import dumps, duplicates
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.counts import shard_counts
+from conv_attn.prevalence.scan.files import shard_counts
 from conv_attn.runs.folder import FOOTER_KEY, Folder
 from conv_attn.runs.run import check_writable
 
@@ -53,10 +52,8 @@ def export(location: str, destination: str) -> tuple[str, Counter[str]]:
         raise UserError(f"{path} exists and is no earlier export. Choose another DEST.")
 
     counts: Counter[str] = Counter()
-    rows = _rows(run, counts)
-    groups = iter(lambda: list(islice(rows, ROWS_A_GROUP)), [])
-    # The first group may be empty, and then still gives the file its columns.
-    folder.write_parts(name, (pa.Table.from_pylist(one, EXPORTED) for one in chain([next(groups, [])], groups)))
+    groups = _in_groups(_found(run, counts))
+    folder.write_parts(name, (one.select(EXPORTED.names).to_arrow().cast(EXPORTED) for one in groups))
     return path, counts
 
 
@@ -67,30 +64,29 @@ def _is_export(folder: Folder, name: str) -> bool:
         return False
 
 
-def _rows(run: AuditFolder, counts: Counter[str]) -> Iterator[dict[str, Any]]:
+def _found(run: AuditFolder, counts: Counter[str]) -> Iterator[pl.DataFrame]:
     """The classifier's hits, corrected by a person's labels. A judge's labels are shown, and decide nothing."""
-    settings = run.stages()["scan"]["settings"]
-    person, judge = (
-        {key: label for key, label in labels.items() if label.yes is not None}
-        for labels in (run.person_labels(), run.judge_labels())
-    )
-    confirmed = pa.array([key for key, label in person.items() if label.yes], pa.string())
+    settings, labels, verified = crawl.scan_settings(run), run.best_labels().drop("kind"), pl.col("verified")
 
-    def read(shard: dict[str, Any]) -> tuple[pa.Table, set[str] | None]:
-        pages = run.read_table(crawl.unit_name(shard["shard"]), [*_FROM_PAGES, *{"truncated"} & shard.keys()])
-        found = pages.filter((pc.field("score") >= settings["threshold"]) | pc.field("id").isin(confirmed))
-        return found, None if settings["dedup"] == "off" else set(duplicates.duplicate_ids(run, shard["shard"]))
+    def read(shard: Counts) -> pl.DataFrame:
+        pages = run.read_frame(crawl.unit_name(shard["shard"]), [*_FROM_PAGES, *{"truncated"} & shard.keys()])
+        pages = pages.join(labels, "id", "left", maintain_order="left").with_columns(verified.fill_null(False))
+        copies = None if settings.dedup == "off" else pl.col("id").is_in(duplicates.duplicate_ids(run, shard["shard"]))
+        found = pages.filter((pl.col("score") >= settings.threshold) | (verified & pl.col("label")))
+        return found.with_columns(duplicate=copies, truncated="truncated" if "truncated" in shard else None)
 
-    for found, copies in in_threads(read, shard_counts(run), crawl.TEXT_THREADS):
-        for page in found.to_pylist():
-            label, verified = person.get(page["id"]) or judge.get(page["id"]), page["id"] in person
-            if verified and not person[page["id"]].yes:
-                counts["rejected"] += 1
-                continue
-            counts["exported"] += 1
-            yield page | {
-                "duplicate": None if copies is None else page["id"] in copies,
-                "label": label and label.yes,
-                "labelled_by": label and label.by,
-                "verified": verified,
-            }
+    for found in in_threads(read, shard_counts(run), crawl.TEXT_THREADS):
+        kept = found.filter(~verified | pl.col("label"))
+        counts.update(exported=len(kept), rejected=len(found) - len(kept))
+        yield kept
+
+
+def _in_groups(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:
+    """A shard has few hits. The last group may be empty, and then still gives the file its columns."""
+    held = pl.DataFrame(EXPORTED.empty_table())
+    for frame in frames:
+        held = pl.concat([held, frame], how="diagonal_relaxed")
+        while len(held) > ROWS_A_GROUP:
+            yield held.head(ROWS_A_GROUP)
+            held = held.slice(ROWS_A_GROUP)
+    yield held

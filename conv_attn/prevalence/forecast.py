@@ -1,10 +1,12 @@
-"""The interval that a scan and an audit of a given size can be expected to give, by the estimator's own formulas."""
+"""What a scan and an audit of a given size would cost, and their expected interval by the estimator's own formulas."""
 
 from dataclasses import dataclass
 
 from conv_attn.prevalence.audit.sampling import Group, allocate
 from conv_attn.prevalence.intervals import HIDDEN_SHARE, gamma_interval, widening
+from conv_attn.prevalence.results import Forecast, Trial
 from conv_attn.prevalence.scan.strata import STRATA
+from conv_attn.prevalence.settings import AUDIT_SIZE, PlanSettings, ScanSettings
 
 RECALL = 0.9
 
@@ -40,3 +42,43 @@ class Crawl:
         variance = sum(weight * hits for weight, hits in weighted) * (1 + (shards > 1) * widening(max(1, shards - 1)))
         low, high = gamma_interval(found + missed, variance, max(weight for weight, _ in weighted))
         return low / pages, min(1.0, high / pages / (1 - HIDDEN_SHARE * bool(left_out)))
+
+
+def make_plan(trial: Trial, scan: ScanSettings, audit_size: int, plan: PlanSettings, dumps: int) -> Forecast:
+    asked = min(scan.shards or trial["listed"], trial["listed"]), audit_size
+    shards = sorted({asked[0], trial["listed"], *(10**power for power in range(1, 6) if 10**power < trial["listed"])})
+    rows = []
+    for count in shards:
+        sizes = {size: _row(count, size, trial, scan, plan) for size in (asked[1], AUDIT_SIZE, 10 * AUDIT_SIZE)}
+        # Sizes beyond the pages that BERT reads all come to the same audit.
+        distinct = {sizes[size]["labels"]: sizes[size] for size in sorted(sizes)}
+        own = sizes[asked[1]]["labels"] if count == asked[0] else None
+        rows += [row | {"is_study": labels == own} for labels, row in distinct.items()]
+    return {"trial": trial, "assumed": vars(plan), "dumps": dumps, "rows": rows}
+
+
+def _row(shards: int, labels: int, trial: Trial, scan: ScanSettings, plan: PlanSettings) -> dict[str, float | None]:
+    passes = 1.0 if scan.score_all else trial["passes_screen"]
+    scored = shards * trial["pages_a_shard"] * (passes + (1 - passes) * scan.random_share)
+    reading, bert = shards * trial["seconds_a_shard"] / 3600, scored * trial["bert_seconds_a_page"] / 3600
+    on_gpus = trial["device"] == "cuda" or bool(scan.gpus)
+    cores = reading + bert * (not on_gpus)
+    gpus = bert * on_gpus / (1 if trial["device"] == "cuda" else plan.gpu_speed)
+    used, gigabytes = min(labels, round(scored)), shards * trial["gigabytes_a_shard"]
+    crawl = Crawl(trial["pages_a_shard"], plan.rate, trial["false_alarms"], passes, scan.random_share)
+    low, high = crawl.interval(shards, labels)
+    return {
+        "shards": shards,
+        "labels": used,
+        "pages": round(shards * trial["pages_a_shard"]),
+        "core_hours": cores,
+        "gpu_hours": gpus,
+        "least_hours": reading / trial["connections"] if trial["connections"] else None,
+        "computing_dollars": cores * plan.core_hour + gpus * plan.gpu_hour,
+        "label_dollars": used * plan.label,
+        "gigabytes": gigabytes,
+        "nat_dollars": gigabytes * plan.nat_gigabyte,
+        "region_dollars": gigabytes * plan.region_gigabyte,
+        "ci_low": low,
+        "ci_high": high,
+    }

@@ -2,17 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 from scipy import special
+
+from conv_attn.prevalence.results import Share
 
 HIDDEN_SHARE = 0.1
 ENOUGH_SHARDS = 30
 TRANSCRIPT_WORDS = 10_000
 """About an hour of speech. A hit that was not seen is taken to be so long, or as the mean hit if that is longer."""
 ASSUMPTION = f"The upper limit assumes that pages that the screen left out hold at most {HIDDEN_SHARE:.0%} of the hits."
-ESTIMATE = ("value", "ci_low", "ci_high", "ci_high_no_assumption", "assumption")
 # Below this shape a gamma's 97.5% point falls again as its variance grows, and in the end drops under its mean.
 MIN_SHAPE = 0.041
 
@@ -64,11 +64,16 @@ class Hits:
         return value, low, high
 
 
-def estimate(value: float, low: float, high: float, high_passed: float | None) -> dict[str, Any]:
+def estimate(value: float, low: float, high: float, high_passed: float | None) -> Share:
     """`high_passed` is the upper limit for the pages that passed the screen, or None once a hit lay outside them."""
     assumed = high if high_passed is None else min(high, high_passed / (1 - HIDDEN_SHARE))
-    limits = (value, min(low, value), max(assumed, value), max(high, value), ASSUMPTION if assumed < high else None)
-    return dict(zip(ESTIMATE, limits, strict=True))
+    return {
+        "value": value,
+        "ci_low": min(low, value),
+        "ci_high": max(assumed, value),
+        "ci_high_no_assumption": max(high, value),
+        "assumption": ASSUMPTION if assumed < high else None,
+    }
 
 
 def shard_warnings(shards: int) -> list[str]:

@@ -1,7 +1,7 @@
 """Derives `crawl/prevalence.json` from the shards' tallies, the duplicates and the labels. See docs/run-folder.md."""
 
 from collections import Counter
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from functools import partial
 from typing import Any
 
@@ -9,11 +9,13 @@ from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.estimate import Population
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.audit.summary import Labelling
+from conv_attn.prevalence.results import Breakdown, Counts, Estimates, ShardSums, Share
 from conv_attn.prevalence.scan import duplicates
 from conv_attn.prevalence.scan import files as crawl
 from conv_attn.prevalence.scan.counted import counted_estimate
+from conv_attn.prevalence.scan.ledger import truncation_cautions
 from conv_attn.prevalence.scan.strata import host, is_screened_out, total_strata
-from conv_attn.prevalence.scan.truncation import truncation_cautions
+from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.run import RunFolder
 
 TOP_HOSTS = 20
@@ -21,25 +23,23 @@ LIMITS = ("value", "ci_low", "ci_high", "ci_high_no_assumption")
 OUTGROWN = "The scan has grown since its audit, which is withdrawn. Run `audit` again: its labels are kept."
 
 
-def write_prevalence(
-    run: RunFolder, shards: list[dict[str, Any]], survivors: list[dict[str, Any]] | None = None
-) -> None:
+def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[ShardSums] | None = None) -> None:
     """`shards` are the run's `shard_counts`, and `survivors` are read unless given. The ledger must be up to date."""
-    settings, ledger, audit = run.stages()["scan"]["settings"], run.read_json(crawl.LEDGER), AuditFolder(run.root)
+    settings, ledger, audit = crawl.scan_settings(run), run.read_json(crawl.LEDGER), AuditFolder(run.root)
     labelling = _labelling(audit, shards)
     result = _estimates(shards, settings, labelling, ())
-    if labelling:
-        result["audited"] |= labelling.details(_population(shards, settings, ()), settings["threshold"])
+    if labelling and result["audited"]:
+        details: Any = labelling.details(_population(shards, settings, ()), settings.threshold)
+        result["audited"] |= details
 
-    result["deduplicated"] = None
-    if settings["dedup"] != "off":
+    deduplicated = None
+    if settings.dedup != "off":
         sampled = {page.id: page.shard for page in labelling.sample} if labelling else {}
         by_shard = in_threads(partial(duplicates.duplicate_ids, run), set(sampled.values()))
         copies = {page_id for ids in by_shard for page_id in ids if page_id in sampled}
-        within = {"method": settings["dedup"], "within_shards": len(shards), "duplicates": ledger["duplicates"]}
-        result["deduplicated"] = within | _estimates(
-            survivors or duplicates.survivors(run, shards), settings, labelling, copies
-        )
+        within = {"method": settings.dedup, "within_shards": len(shards), "duplicates": ledger["duplicates"]}
+        left = _estimates(survivors or duplicates.survivors(run, shards), settings, labelling, copies)
+        deduplicated = {**within, **left}
 
     cautions = result["counted"]["warnings"]
     if failed := len(ledger["shards"]["failed"]):
@@ -52,46 +52,45 @@ def write_prevalence(
     cautions += truncation_cautions(shards)
     if not labelling and audit.has_labels():
         cautions.append(OUTGROWN)
-    run.write_json(
-        crawl.PREVALENCE, result | {"strata": _strata(shards, labelling), "hosts": _hosts(shards, labelling)}
-    )
+    strata, hosts = _strata(shards, labelling), _hosts(shards, labelling)
+    run.write_json(crawl.PREVALENCE, {**result, "deduplicated": deduplicated, "strata": strata, "hosts": hosts})
 
 
-def _labelling(audit: AuditFolder, shards: list[dict[str, Any]]) -> Labelling | None:
+def _labelling(audit: AuditFolder, shards: list[Counts]) -> Labelling | None:
     if not (audit.has_labels() and audit.drawn_size(shards)):
         return None
     screened_out = [row["id"] for sheet in audit.sheets() for row in sheet if is_screened_out(row["stratum"])]
     return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels(), screened_out)
 
 
-def _population(shards: list[dict[str, Any]], settings: dict[str, Any], copies: Collection[str]) -> Population:
+def _population(shards: Sequence[ShardSums], settings: ScanSettings, copies: Collection[str]) -> Population:
     pages, words = ({one["shard"]: one[size] for one in shards if one["pages"]} for size in ("pages", "words"))
     all_read = all(shard["certain"] == shard["pages"] for shard in shards)
-    return Population(pages, words, 0 if all_read else 1 / settings["random_share"], copies)
+    return Population(pages, words, 0 if all_read else 1 / settings.random_share, copies)
 
 
 def _estimates(
-    shards: list[dict[str, Any]], settings: dict[str, Any], labelling: Labelling | None, copies: Collection[str]
-) -> dict[str, Any]:
-    counted = counted_estimate(shards, settings["random_share"])
+    shards: Sequence[ShardSums], settings: ScanSettings, labelling: Labelling | None, copies: Collection[str]
+) -> Estimates:
+    counted = counted_estimate(shards, settings.random_share)
     audited = labelling.estimate(_population(shards, settings, copies)) if labelling else None
     for one in filter(None, (counted, audited)):
         one["pretraining"] = one["words"] and {
-            "web_share": settings["web_share"],
-            "pages": _scaled(one, settings["web_share"]),
-            "words": _scaled(one["words"], settings["web_share"]),
+            "web_share": settings.web_share,
+            "pages": _scaled(one, settings.web_share),
+            "words": _scaled(one["words"], settings.web_share),
         }
     return {"counted": counted, "audited": audited}
 
 
-def _scaled(estimate: dict[str, Any], factor: float) -> dict[str, float | None]:
+def _scaled(estimate: Share, factor: float) -> dict[str, float | None]:
     """The paper's section 5.2: the share of a pretraining mix whose other parts hold no conversation."""
     return {name: estimate[name] and estimate[name] * factor for name in LIMITS}
 
 
-def _strata(shards: list[dict[str, Any]], labelling: Labelling | None) -> list[dict[str, Any]]:
+def _strata(shards: Sequence[ShardSums], labelling: Labelling | None) -> Breakdown:
     weighted = labelling.chosen.weighted() if labelling else []
-    rows = []
+    rows: Breakdown = []
     for name, sums in total_strata(shards).items():
         labels = [(bool(label.yes), weight) for page, label, weight in weighted if page.stratum == name]
         rows.append(
@@ -102,7 +101,7 @@ def _strata(shards: list[dict[str, Any]], labelling: Labelling | None) -> list[d
     return rows
 
 
-def _hosts(shards: list[dict[str, Any]], labelling: Labelling | None) -> list[dict[str, Any]]:
+def _hosts(shards: Sequence[ShardSums], labelling: Labelling | None) -> Breakdown:
     """Those with the most hits. A host full of false alarms shows here first."""
     counted: Counter[str] = Counter()
     for shard in shards:

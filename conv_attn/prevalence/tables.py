@@ -9,6 +9,7 @@ import polars as pl
 
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.files import AuditFolder
+from conv_attn.prevalence.results import Prevalence
 from conv_attn.prevalence.scan.files import SCAN
 from conv_attn.prevalence.summary import LIMITS
 from conv_attn.runs.run import RunFolder
@@ -20,10 +21,9 @@ _LABELLED = {"labels": pl.Int64, "yes": pl.Int64}
 STRATA = {"stratum": pl.String, "scored": pl.Int64, "pages": pl.Float64, "counted": pl.Float64, **_LABELLED}
 STRATA |= {"audited": pl.Float64}
 HOSTS = {"host": pl.String, "counted": pl.Float64, "share_of_hits": pl.Float64, **_LABELLED}
-LABELS = {"id": pl.String, "label": pl.Boolean, "kind": pl.String, "labelled_by": pl.String, "verified": pl.Boolean}
 
 
-def scan_tables(run: RunFolder, prevalence: dict[str, Any]) -> dict[str, Callable[[], pl.DataFrame]]:
+def scan_tables(run: RunFolder, prevalence: Prevalence) -> dict[str, Callable[[], pl.DataFrame]]:
     """By name. Each is read when it is called."""
     tables: dict[str, Callable[[], pl.DataFrame]] = {
         "prevalence": partial(_shares, prevalence),
@@ -32,11 +32,11 @@ def scan_tables(run: RunFolder, prevalence: dict[str, Any]) -> dict[str, Callabl
         "pages": partial(_scored_pages, run),
     }
     if run.stages().get("audit", {}).get("finished") and (audit := AuditFolder(run.root)).has_labels():
-        tables["labels"] = partial(_labels, audit)
+        tables["labels"] = audit.labels
     return tables
 
 
-def _shares(prevalence: dict[str, Any]) -> pl.DataFrame:
+def _shares(prevalence: Prevalence) -> pl.DataFrame:
     rows = []
     for deduplicated, estimates in ((False, prevalence), (True, prevalence["deduplicated"])):
         for method, unit in product(("counted", "audited"), ("pages", "words")):
@@ -52,10 +52,3 @@ def _scored_pages(run: RunFolder) -> pl.DataFrame:
         return run.read_frame(f"{SCAN.units}/{name}", PAGES).drop_nulls("score")
 
     return pl.concat(list(in_threads(read, run.names(SCAN.units, ".parquet"))) or [pl.DataFrame(schema=PAGES)])
-
-
-def _labels(audit: AuditFolder) -> pl.DataFrame:
-    """A page has a row for the judge, and one for the person who labelled it last."""
-    labellers = ((audit.judge_labels(), False), (audit.person_labels(), True))
-    rows = [(page, *label, verified) for labels, verified in labellers for page, label in labels.items()]
-    return pl.DataFrame(rows, LABELS, orient="row")

@@ -1,6 +1,6 @@
 """The answers in plain sentences. Which way a sentence goes is the verdict's decision, never the bare value's."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 from conv_attn.report.claims.attention import attention_verdicts
@@ -12,6 +12,7 @@ from conv_attn.report.measurements import Crawl, Measurement, Model, other_pairs
 from conv_attn.report.prevalence_tables import labellers, share_text
 from conv_attn.report.tables import METRICS, Row, interval
 from conv_attn.report.themes import theme_interval
+from conv_attn.themes.summary import ThemesSummary
 from conv_attn.wording import listed, plural, some
 
 LEADS = {
@@ -36,7 +37,7 @@ class Answer:
     """Each with what it rests on."""
 
 
-def answers(models: Sequence[Model], crawls: Sequence[Crawl], themes: dict[str, Row]) -> Iterator[Answer]:
+def answers(models: Sequence[Model], crawls: Sequence[Crawl], themes: Mapping[str, ThemesSummary]) -> Iterator[Answer]:
     """`themes` has each summary by the words that tell it from the others."""
     for model in models:
         yield Answer(f"How does {model.name} attend to human conversation?", list(_attention(model)))
@@ -115,7 +116,7 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
     if not counted["pages"]:
         yield "There is no estimate.", "The scan found no page. The ledger says why."
         return
-    language = f" of the language '{crawl.settings['language']}'" if crawl.settings["language"] != "all" else ""
+    language = f" of the language '{crawl.settings.language}'" if crawl.settings.language != "all" else ""
     sample = f"{plural(counted['pages'], 'page')}{language} in {plural(counted['shards'], 'shard')}"
     sample += "; brackets hold 95% intervals"
     if audited:
@@ -136,7 +137,7 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
     yield "", f"The paper's claim of at most {PAGES.limit:.4%} of pages {stands}."
 
 
-def _themes(summary: Row) -> tuple[str, str]:
+def _themes(summary: ThemesSummary) -> tuple[str, str]:
     rates = (f"{theme_interval(one['changes'])} times in {name}" for name, one in summary["domains"].items())
     return (
         f"In 1,000 words, {listed(rates)}.",

@@ -2,7 +2,11 @@
 
 from collections.abc import Iterator, Sequence
 
+import polars as pl
+
+from conv_attn.attention.analysis import AttentionSummary
 from conv_attn.report.tables import VALUES, Cell, Row, Table, across, chance, counts_text, interval, number, span
+from conv_attn.themes.summary import ThemesSummary
 from conv_attn.wording import plural
 
 HEADLINE = {"distance": "Distance", "entropy": "Entropy", "entropy_no_first": "Entropy, no first token", "loss": "Loss"}
@@ -18,7 +22,7 @@ DISTANCES = "conversation +10.39, code +4.60, math +4.78"
 SHOWN_HEADS, SHOWN_SOURCES = 5, 12
 
 
-def headline(summary: Row) -> Iterator[Table]:
+def headline(summary: AttentionSummary) -> Iterator[Table]:
     domains, metrics = summary["domains"], headline_metrics(summary)
     rows = [[name, size_text(one), *(interval(one[m]) for m in metrics)] for name, one in domains.items()]
     notes = [units_note([summary]), *summary["cautions"]]
@@ -29,7 +33,7 @@ def headline(summary: Row) -> Iterator[Table]:
             yield Table(f"Each domain minus {baseline}", ["Domain", *metrics.values()], rows, [EFFECT_NOTE])
 
 
-def distance_table(summary: Row) -> Table:
+def distance_table(summary: AttentionSummary) -> Table:
     pairs = [(name, to, one["distance"]) for to, each in summary["differences"].items() for name, one in each.items()]
     rows = [[name, to, difference_text(one), interval(across(one), "+")] for name, to, one in pairs]
     notes = [
@@ -41,7 +45,7 @@ def distance_table(summary: Row) -> Table:
     return Table("Difference in attention distance", header, rows, notes, 2, "Table 2")
 
 
-def overall_table(summary: Row) -> Table:
+def overall_table(summary: AttentionSummary) -> Table:
     rows = [[name, *(interval(one[m]) for m in OVERALL)] for name, one in summary["domains"].items()]
     middle = f" ({summary['method']['middle_layer']})" if "method" in summary else ""
     notes = [
@@ -54,13 +58,13 @@ def overall_table(summary: Row) -> Table:
     return Table("Overall entropy and interdependency", header, rows, notes, original="Table 3")
 
 
-def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence[Row]) -> Iterator[Table]:
+def corpora_tables(summary: AttentionSummary, by_source: pl.DataFrame, differences: pl.DataFrame) -> Iterator[Table]:
     """Nothing if every domain is one corpus."""
     domains, metrics = summary["domains"], headline_metrics(summary)
     if all(one["corpora"] == 1 for one in domains.values()):
         return
-    rows = [[name, one] for name, one in domains.items()]
-    rows += [[f"{name} minus {to}", one] for to, each in summary["differences"].items() for name, one in each.items()]
+    pairs = list(domains.items())
+    pairs += [(f"{name} minus {to}", one) for to, each in summary["differences"].items() for name, one in each.items()]
     yield Table(
         "Across corpora",
         ["Domain", "Corpora", *metrics.values()],
@@ -70,7 +74,7 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
                 number(one["corpora"]) if "corpora" in one else "",
                 *(interval(across(one[m]), "" if "corpora" in one else "+") for m in metrics),
             ]
-            for name, one in rows
+            for name, one in pairs
             if one["distance"]["corpora_value"] is not None
         ],
         [
@@ -83,9 +87,11 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
         ],
     )
 
-    values = {(row["domain"], row["source"], row["metric"]): row for row in by_source}
     baseline = next(iter(summary["differences"]))
-    minus = {(row["domain"], row["source"], row["metric"]): row for row in differences if row["baseline"] == baseline}
+    values, minus = (
+        table.rows_by_key(["domain", "source", "metric"], named=True, unique=True)
+        for table in (by_source, differences.filter(baseline=baseline))
+    )
     rows, notes, shown = [], [], ("distance", "entropy")
     for name, sampling in summary["sampling"].items():
         for source in list(sampling["sources"])[:SHOWN_SOURCES]:
@@ -100,7 +106,7 @@ def corpora_tables(summary: Row, by_source: Sequence[Row], differences: Sequence
     )
 
 
-def ranked_table(ranked: Sequence[Row]) -> Table:
+def ranked_table(ranked: pl.DataFrame) -> Table:
     rows = [
         [
             f"{row['domain']} minus {row['baseline']}",
@@ -111,8 +117,9 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
             chance(row["q_value"], ".1g"),
             interval(across(row), "+"),
         ]
-        for row in ranked
-        if row["metric"] in ("distance", "entropy") and row["rank"] <= SHOWN_HEADS
+        for row in ranked.filter(
+            pl.col("metric").is_in(["distance", "entropy"]), pl.col("rank") <= SHOWN_HEADS
+        ).to_dicts()
     ]
     note = f"The largest effects among heads with q < 0.05. {EFFECT_NOTE} Picking the largest overstates them a little."
     header = ["Comparison", "Metric", "Layer", "Head", "Difference", "d", "q", "Across corpora"]
@@ -127,9 +134,9 @@ def ranked_table(ranked: Sequence[Row]) -> Table:
     )
 
 
-def separation_table(separation: Sequence[Row]) -> Table:
+def separation_table(separation: pl.DataFrame) -> Table:
     """One row a block, in the order of the t-SNE panels."""
-    by_block = {(row["block"], row["metric"]): row for row in separation}
+    by_block = separation.rows_by_key(["block", "metric"], named=True, unique=True)
     rows = [
         [f"{block.capitalize()} (layer {row['layer']})", span(by_block[block, "silhouette"]), span(row)]
         for (block, metric), row in by_block.items()
@@ -137,12 +144,12 @@ def separation_table(separation: Sequence[Row]) -> Table:
     ]
     note = (
         "Both come from the hidden states, not from the picture, and need two domains with two groups each. The probe "
-        f"is a cross-validated logistic regression, for which chance is {separation[-1]['chance']:.2f}."
+        f"is a cross-validated logistic regression, for which chance is {separation['chance'][-1]:.2f}."
     )
     return Table("How far the domains separate", ["Block", "Silhouette", "Probe accuracy"], rows, [note])
 
 
-def sampling_table(summary: Row) -> Table:
+def sampling_table(summary: AttentionSummary) -> Table:
     rows = [
         [name, number(one["read"]), span(one["long_enough"], ".0%"), counts_text(one["skipped"])]
         for name, one in summary["sampling"].items()
@@ -151,7 +158,7 @@ def sampling_table(summary: Row) -> Table:
     return Table("The sample", ["Domain", "Documents read", "Long enough for a window", "Skipped"], rows, [note])
 
 
-def reading_tables(title: str, summary: Row) -> Iterator[Table]:
+def reading_tables(title: str, summary: AttentionSummary | ThemesSummary) -> Iterator[Table]:
     """What was read of each source, for attention or for themes. Nothing for a run that did not record it."""
     sources = [(name, one) for name, sampling in summary["sampling"].items() for one in sampling.get("reading") or ()]
     counts = {"files": "Files", "files_read": "Files read", "passed_over": "Passed over", "documents": "Documents"}
@@ -170,11 +177,11 @@ def reading_tables(title: str, summary: Row) -> Iterator[Table]:
         yield Table(title, ["Domain", "Source", *counts.values(), "Read to its end"], rows, notes, 2)
 
 
-def headline_metrics(summary: Row) -> dict[str, str]:
+def headline_metrics(summary: AttentionSummary) -> dict[str, str]:
     return {name: heading for name, heading in HEADLINE.items() if name in next(iter(summary["domains"].values()))}
 
 
-def units_note(summaries: Sequence[Row]) -> str:
+def units_note(summaries: Sequence[AttentionSummary]) -> str:
     grouped = any(one["grouped"] for summary in summaries for one in summary["sampling"].values())
     unit = "groups, where an ungrouped document is one" if grouped else "documents"
     return f"Distance is in tokens; entropy and loss are in nats. ± is a 95% interval over {unit}."

@@ -4,7 +4,7 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from conv_attn.attention.settings import MAIN_VARIANT
 from conv_attn.corpus.settings import ReadSettings
@@ -22,6 +22,7 @@ from conv_attn.report.sections import claims
 from conv_attn.report.tables import Row, Table
 from conv_attn.report.themes import theme_tables
 from conv_attn.report.trend import trend_table
+from conv_attn.runs.run import Record
 from conv_attn.runs.settings import Resources
 from conv_attn.wording import listed, some
 
@@ -40,10 +41,10 @@ class Compared:
         self.runs = runs
         self.models = _named([(run, model) for run, one in runs.items() for model in one.models])
         self.crawls = _named([(run, crawl) for run, one in runs.items() for crawl in one.crawls])
-        self.themes = {run: one for run, one in runs.items() if one.themes}
+        self.themes = {run: one.themes for run, one in runs.items() if one.themes}
         records = {
             "attention": {model.name: model.main.record for model in self.models},
-            "themes": {run: one.stages["themes"] for run, one in self.themes.items()},
+            "themes": {run: runs[run].stages["themes"] for run in self.themes},
             **{
                 stage: {crawl.name: crawl.stages[stage] for crawl in self.crawls if stage in crawl.stages}
                 for stage in ("scan", "audit")
@@ -81,7 +82,7 @@ class Compared:
 
     def page(self, addresses: dict[str, str | None]) -> Page:
         """`addresses` are those of the runs' own reports."""
-        cautions, themes = self.cautions(), {f" in {run}": one.themes or {} for run, one in self.themes.items()}
+        cautions, themes = self.cautions(), {f" in {run}": one for run, one in self.themes.items()}
         sections = [
             Section("Answers", list(answers(self.models, self.crawls, themes)) or ["No stage is finished yet."]),
             Section("Claims", list(claims(self.models, self.crawls, cautions)), "The paper's claims, one by one"),
@@ -112,7 +113,7 @@ class Compared:
         if len(self.themes) > 1:
             yield "Each run has clustered its own themes, so compare domains within a run only."
         for run, one in self.themes.items():
-            table = theme_tables(one.themes or {})[0]
+            table = theme_tables(one)[0]
             yield replace(table, title=f"{table.title}: {run}")
 
     def _methods(self) -> list[str]:
@@ -134,7 +135,7 @@ def _named(found: list[tuple[str, Subject]]) -> list[Subject]:
     ]
 
 
-def _differences(stage: str, records: dict[str, Row]) -> Table:
+def _differences(stage: str, records: Mapping[str, Record]) -> Table:
     shared = set.intersection(*(set(one["settings"].get("domains", ())) for one in records.values()))
     flat = [dict(_flattened(record, shared)) for record in records.values()]
     keys = dict.fromkeys(key for one in flat for key in one)
@@ -145,7 +146,7 @@ def _differences(stage: str, records: dict[str, Row]) -> Table:
     return Table(f"What differs in {stage}", ["Setting or input", *records], rows, notes, 1 + len(records))
 
 
-def _flattened(record: Row, shared: set[str]) -> Iterator[tuple[str, str]]:
+def _flattened(record: Record, shared: set[str]) -> Iterator[tuple[str, str]]:
     """Of a domain that not every run has, only the name."""
     settings, inputs = _heeded(record["settings"]), dict(record["inputs"])
     domains, contents = settings.pop("domains", {}), inputs.pop("domains", {})
@@ -160,7 +161,7 @@ def _flattened(record: Row, shared: set[str]) -> Iterator[tuple[str, str]]:
         yield f"versions.{name}", "/".join(dict.fromkeys(used[name] for used in versions if name in used))
 
 
-def _heeded(settings: Row) -> Row:
+def _heeded(settings: Row) -> dict[str, Any]:
     return {key: value for key, value in settings.items() if key not in IGNORED}
 
 

@@ -29,7 +29,7 @@ def comparison_tables(summary: Row) -> Iterator[Table]:
             title = f"Side by side, each domain minus {baseline}"
             yield Table(title, [*header, *metrics.values()], rows, [EFFECT_NOTE], len(header))
 
-    effects: dict[tuple[str, ...], Row] = {}
+    effects: dict[tuple[str, ...], dict[str, Row]] = {}
     for row in summary["effects"]:
         effects.setdefault(tuple(row[key] for key in ("domain", *keys)), {})[row["metric"]] = row
     if rows := [

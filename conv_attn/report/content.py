@@ -3,17 +3,17 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from conv_attn.attention.examples import Example
 from conv_attn.report.answers import Answer
 from conv_attn.report.example_pages import ExamplePages
 from conv_attn.report.explorer import Explorer
 from conv_attn.report.figures.plots import Plot
-from conv_attn.report.tables import Row, Table
+from conv_attn.report.tables import Table
 
 
 @dataclass(frozen=True)
 class HeadExample:
-    example: Row
-    """As in examples.json."""
+    example: Example
     plots: dict[str, Plot]
     """Its texts for print, by domain."""
 

@@ -1,13 +1,13 @@
 """Where a scan's records went and where its hits lie, as tables of text."""
 
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Iterator, Sequence
 
+from conv_attn.prevalence.results import Ledger, Prevalence
 from conv_attn.report.prevalence_tables import labellers
-from conv_attn.report.tables import Table, number
+from conv_attn.report.tables import Row, Table, number
 
 
-def breakdown(prevalence: dict[str, Any]) -> Iterator[Table]:
+def breakdown(prevalence: Prevalence) -> Iterator[Table]:
     audited = prevalence.get("audited")
     labels = {"labels": "Labels", "yes": "Yes"} if audited else {}
     notes = [f"Labels: {labellers(audited)}."] if audited else []
@@ -19,14 +19,14 @@ def breakdown(prevalence: dict[str, Any]) -> Iterator[Table]:
         yield _counts("Hosts with the most hits", hosts, {"host": "Host", "counted": "Counted"} | labels, notes)
 
 
-def _counts(title: str, rows: list[dict[str, Any]], headings: dict[str, str], notes: list[str]) -> Table:
+def _counts(title: str, rows: Sequence[Row], headings: dict[str, str], notes: list[str]) -> Table:
     name, *numbers = headings
     cells = [[row[name], *(number(row[key]) for key in numbers)] for row in rows]
     return Table(title, list(headings.values()), cells, notes)
 
 
-def ledger_table(ledger: dict[str, Any]) -> Table:
-    rows = [("Records read", ledger["records"])]
+def ledger_table(ledger: Ledger) -> Table:
+    rows: list[tuple[str, int | None]] = [("Records read", ledger["records"])]
     rows += [(f"Dropped: {reason.replace('_', ' ')}", count) for reason, count in ledger["dropped"].items()]
     rows += [
         ("Pages", ledger["pages"]),

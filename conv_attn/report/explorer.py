@@ -5,13 +5,12 @@ import zlib
 from dataclasses import dataclass
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
-from conv_attn.attention.sums import HEAD_METRICS, Array
+from conv_attn.attention.sums import Array
 from conv_attn.report.claims.paper import ALPHA
 from conv_attn.report.figures.looks import Looks
-from conv_attn.report.measurements import Measurement, where
+from conv_attn.report.measurements import Measurement, distinct
 from conv_attn.report.tables import Row, metric_label
 
 KEPT_BYTES = {"value": 3, "half": 2, "q": 2, "d": 2}
@@ -27,18 +26,17 @@ def explorer(measurement: Measurement, looks: Looks) -> Explorer:
     """A series is a domain, or a domain minus a baseline. Each of its `fields` is [metrics, layers, heads]."""
     domains = list(measurement.summary["domains"])
     pairs = [(name, baseline) for baseline, names in measurement.summary["differences"].items() for name in names]
-    series, planes = [], []
+    series, planes, metrics = [], [], distinct(measurement.table("heads"), "metric")
     for name, baseline in [*((name, None) for name in domains), *pairs]:
-        table = where(measurement.table("heads" if baseline is None else "differences"), domain=name)
-        table = table if baseline is None else where(table, baseline=baseline)
-        value, high, *tests = _arrays(
-            table, ["value", "ci_high"] + (["q_value", "effect_size"] if baseline is not None else [])
-        )
-        fields = {"value": value, "half": high - value}
-        if tests:
+        table = measurement.table("heads" if baseline is None else "differences").filter(domain=name)
+        table = table if baseline is None else table.filter(baseline=baseline)
+        table = table.sort(pl.col("metric").cast(pl.Enum(metrics)), "layer", "head")
+        fields = {"value": pl.col("value"), "half": pl.col("ci_high") - pl.col("value")}
+        if baseline is not None:
             # The sign says whether q is below the level, which rounding must not change.
-            fields |= {"q": np.where(tests[0] < ALPHA, -tests[0], tests[0]), "d": tests[1]}
-        planes += [_packed(numbers, KEPT_BYTES[field]) for field, numbers in fields.items()]
+            q = pl.col("q_value")
+            fields |= {"q": pl.when(q < ALPHA).then(-q).otherwise(q), "d": pl.col("effect_size")}
+        planes += [_packed(one.to_numpy(), KEPT_BYTES[one.name]) for one in table.select(**fields)]
         place = {"domain": domains.index(name), "baseline": None if baseline is None else domains.index(baseline)}
         series.append(place | {"fields": [[field, KEPT_BYTES[field]] for field in fields]})
     return Explorer(
@@ -46,19 +44,12 @@ def explorer(measurement: Measurement, looks: Looks) -> Explorer:
             "layers": measurement.shape[0],
             "layerNumbers": measurement.layers,
             "heads": measurement.shape[1],
-            "metrics": [metric_label(metric) for metric in HEAD_METRICS],
+            "metrics": [metric_label(metric) for metric in metrics],
             "domains": [{"name": name, "colour": looks[name]["color"]} for name in domains],
             "series": series,
             "numbers": base64.b64encode(zlib.compress(b"".join(planes))).decode(),
         }
     )
-
-
-def _arrays(table: pa.Table, columns: list[str]) -> list[Array]:
-    """In the order of HEAD_METRICS, layers and heads. A missing number is NaN."""
-    metric = pc.index_in(table["metric"], pa.array(HEAD_METRICS))
-    order = np.lexsort([part.to_numpy() for part in (table["head"], table["layer"], metric)])
-    return [table[column].to_numpy()[order] for column in columns]
 
 
 def _packed(numbers: Array, kept: int) -> bytes:

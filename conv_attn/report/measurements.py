@@ -6,18 +6,22 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import TYPE_CHECKING, get_args
+from typing import TYPE_CHECKING, cast, get_args
 
-import pyarrow as pa
-import pyarrow.compute as pc
+import polars as pl
 
 from conv_attn.attention import files as attention
+from conv_attn.attention.analysis import AttentionSummary
+from conv_attn.attention.examples import Example
 from conv_attn.attention.settings import MAIN_VARIANT
 from conv_attn.attention.sums import middle_layer
+from conv_attn.classifier.evaluation import Card
 from conv_attn.corpus.settings import Role
-from conv_attn.prevalence.scan.files import LEDGER, PREVALENCE
+from conv_attn.prevalence.results import Ledger, Prevalence
+from conv_attn.prevalence.scan.files import LEDGER, PREVALENCE, ScanRecord
+from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.report.tables import Row
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.warc import is_dump
 
 if TYPE_CHECKING:
@@ -34,12 +38,11 @@ class Measurement:
 
     variant: str
     folder: RunFolder
-    record: Row
-    """As in run.json."""
-    summary: Row
-    tables: dict[str, pa.Table] = field(default_factory=dict, repr=False)
+    record: Record
+    summary: AttentionSummary
+    tables: dict[str, pl.DataFrame] = field(default_factory=dict, repr=False)
     """Those that have been read."""
-    held_examples: list[Row] | None = None
+    held_examples: list[Example] | None = None
 
     @classmethod
     def read(cls, folder: RunFolder, variant: str = MAIN_VARIANT) -> Measurement | None:
@@ -50,11 +53,11 @@ class Measurement:
     def in_memory(cls, found: Analysis) -> Measurement:
         """Of `measure_attention`, which has no folder, and no settings but its domains' names."""
         settings = {"model": "the model", "domains": {name: {} for name in found.summary["domains"]}}
-        tables = {name: attention.typed_table(columns) for name, columns in found.tables.items()}
+        tables = {name: pl.DataFrame(attention.typed_table(columns)) for name, columns in found.tables.items()}
         return cls(MAIN_VARIANT, RunFolder(""), {"settings": settings}, found.summary, tables, found.examples)
 
     @property
-    def examples(self) -> list[Row]:
+    def examples(self) -> list[Example]:
         return self.folder.read_json(attention.EXAMPLES) if self.held_examples is None else self.held_examples
 
     @property
@@ -68,21 +71,21 @@ class Measurement:
     def playing(self, role: str | None) -> list[str]:
         return [name for name, own in self.roles.items() if own == role]
 
-    def table(self, name: str) -> pa.Table:
+    def table(self, name: str) -> pl.DataFrame:
         if name not in self.tables:
             columns = ["domain", "group", "tokens"] if name == "documents" else None
-            self.tables[name] = self.folder.read_table(attention.table_name(name), columns)
+            self.tables[name] = self.folder.read_frame(attention.table_name(name), columns)
         return self.tables[name]
 
     @cached_property
     def shape(self) -> tuple[int, int]:
         """Layers that attend, and heads."""
-        return len(self.layers), pc.max(self.table("by_head")["head"]).as_py() + 1
+        return len(self.layers), self.table("by_head")["head"].n_unique()
 
     @cached_property
     def layers(self) -> list[int]:
         """The numbers of those that attend."""
-        return sorted(self.table("by_layer")["layer"].unique().to_pylist())
+        return sorted(self.table("by_layer")["layer"].unique().to_list())
 
     @property
     def depth(self) -> int:
@@ -118,10 +121,10 @@ class Crawl:
 
     name: str
     folder: RunFolder
-    stages: Row
+    stages: dict[str, Record]
     """The finished ones."""
-    ledger: Row
-    prevalence: Row
+    ledger: Ledger
+    prevalence: Prevalence
 
     @classmethod
     def read(cls, folder: RunFolder) -> Crawl | None:
@@ -139,13 +142,17 @@ class Crawl:
         return cls(first if is_dump(first) else UNNAMED, folder, stages, folder.read_json(LEDGER), prevalence)
 
     @property
-    def settings(self) -> Row:
-        return dict(self.stages["scan"]["settings"])
+    def settings(self) -> ScanSettings:
+        return ScanSettings(**self.stages["scan"]["settings"])
+
+    @property
+    def card(self) -> Card:
+        return cast(ScanRecord, self.stages["scan"])["classifier"]
 
     @property
     def is_dump(self) -> bool:
         """Whether the shards were drawn from all of one, by its name or by its own listing."""
-        return all(is_dump(one) or DUMP_LISTING.search(one) for one in self.settings["sources"])
+        return all(is_dump(one) or DUMP_LISTING.search(one) for one in self.settings.sources)
 
 
 def roles_of(domains: dict[str, Row]) -> dict[str, str | None]:
@@ -157,14 +164,8 @@ def private_domains(settings: Row) -> list[str]:
     return [name for name, domain in settings["domains"].items() if domain.get("private")]
 
 
-def where(table: pa.Table, **values: str) -> pa.Table:
-    for column, value in values.items():
-        table = table.filter(pc.equal(table[column], value))
-    return table
-
-
-def distinct(table: pa.Table, column: str) -> list[str]:
-    return list(table[column].unique().to_pylist())
+def distinct(table: pl.DataFrame, column: str) -> list[str]:
+    return table[column].unique(maintain_order=True).to_list()
 
 
 def other_pairs(model: Model) -> Iterator[tuple[Measurement, str, str]]:

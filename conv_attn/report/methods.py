@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from conv_attn.attention.method_notes import OWN_WEIGHTS, UNRECORDED
+from conv_attn.attention.notes import OWN_WEIGHTS, UNRECORDED, MethodNotes
 from conv_attn.definition import COUNTS_IF
 from conv_attn.report.claims.paper import CITATION
 from conv_attn.report.measurements import Crawl, Measurement, Model, private_domains
 from conv_attn.report.prevalence_tables import labellers
 from conv_attn.report.results import Results
 from conv_attn.report.tables import Row
+from conv_attn.runs.run import Record
+from conv_attn.themes.summary import ThemesSummary
 from conv_attn.wording import listed, plural, some
 
 WORDING: dict[str, dict[str, str]] = {
@@ -76,7 +78,7 @@ def _attention(model: Model) -> Iterator[str]:
     yield from (f"In the control '{one.variant}', {changes(main, one)}." for one in model.controls)
 
 
-def _computation(described: Sequence[Row]) -> Iterator[str]:
+def _computation(described: Sequence[MethodNotes]) -> Iterator[str]:
     """Early runs did not record it."""
     kernels = sorted({name for one in described for name in one["kernels"]})
     if not set(kernels) - {UNRECORDED}:
@@ -113,7 +115,7 @@ def changes(main: Measurement, control: Measurement) -> str:
     return listed(changed + [f"we took {_domain(control, name)}" for name in others] or ["no window was changed"])
 
 
-def _themes(stage: Row, summary: Row) -> Iterator[str]:
+def _themes(stage: Record, summary: ThemesSummary) -> Iterator[str]:
     settings, documents = stage["settings"], next(iter(summary["domains"].values()))["documents"]
     yield (
         f"For themes we took {summary['words']:,} words from each of {plural(documents, 'document')} of "
@@ -126,12 +128,10 @@ def _themes(stage: Row, summary: Row) -> Iterator[str]:
 
 def _prevalence(crawl: Crawl) -> Iterator[str]:
     settings, ledger, audited = crawl.settings, crawl.ledger, crawl.prevalence.get("audited")
-    shards, base = ledger["shards"], crawl.stages["scan"]["classifier"]["settings"].get("base_model")
-    language = "any language" if settings["language"] == "all" else f"the language '{settings['language']}'"
+    shards, base = ledger["shards"], crawl.card["settings"].get("base_model")
+    language = "any language" if settings.language == "all" else f"the language '{settings.language}'"
     drawn = (
-        f", drawn at random (seed {settings['seed']})"
-        if shards["done"] + len(shards["failed"]) < shards["listed"]
-        else ""
+        f", drawn at random (seed {settings.seed})" if shards["done"] + len(shards["failed"]) < shards["listed"] else ""
     )
     yield (
         f"We read {shards['done']:,} of the {plural(shards['listed'], 'shard')} of {crawl.name}{drawn}: "
@@ -139,12 +139,12 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
         f"A page counts as conversation if {COUNTS_IF}."
     )
     classifier = f"A classifier fine-tuned from {base}" if base else "A classifier"
-    if settings["score_all"]:
-        yield f"{classifier} scored every page, with a threshold of {settings['threshold']:g}."
+    if settings.score_all:
+        yield f"{classifier} scored every page, with a threshold of {settings.threshold:g}."
     else:
         yield (
-            f"{classifier} scored, with a threshold of {settings['threshold']:g}, the pages that passed a word n-gram "
-            f"screen and a random {100 * settings['random_share']:g}% of the others, weighted by their inverse share."
+            f"{classifier} scored, with a threshold of {settings.threshold:g}, the pages that passed a word n-gram "
+            f"screen and a random {100 * settings.random_share:g}% of the others, weighted by their inverse share."
         )
     if audited:
         yield (
@@ -162,7 +162,7 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
         yield f"Deduplicated figures leave out {deduplicated['method']} duplicates within these shards."
 
 
-def _sources(records: Sequence[Row]) -> Iterator[str]:
+def _sources(records: Sequence[Record]) -> Iterator[str]:
     versions: dict[str, dict[str, None]] = {}
     for name, version in (pair for one in records for used in one.get("versions", ()) for pair in used.items()):
         versions.setdefault(name, {})[version] = None

@@ -1,12 +1,12 @@
 """A classifier's test results: as a table, and as the README.md of its folder."""
 
 import re
-from typing import Any
 
+from conv_attn.classifier.evaluation import Card
 from conv_attn.report.tables import Table, number
 
 
-def classifier_table(card: dict[str, Any]) -> Table:
+def classifier_table(card: Card) -> Table:
     rows = []
     for role, sources in card["held_out"].items():
         for source, counts in sorted(sources.items()):
@@ -26,7 +26,7 @@ def classifier_table(card: dict[str, Any]) -> Table:
     return Table("The classifier on held-out documents", header, rows, notes)
 
 
-def model_card(card: dict[str, Any]) -> str:
+def model_card(card: Card) -> str:
     table, settings = classifier_table(card), card["settings"]
     grid = [[_plain(cell) for cell in row] for row in (table.header, *table.rows)]
     grid.insert(1, ["---"] * len(table.header))

@@ -8,6 +8,7 @@ from typing import Any
 
 import jinja2
 
+from conv_attn.attention.examples import Example
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.scan import dumps
 from conv_attn.report.claims.paper import CITATION
@@ -66,7 +67,7 @@ def write_files(folder: Folder, content: dict[str, bytes]) -> None:
     list(in_threads(lambda name: folder.write(name, content[name]), content))
 
 
-def explanation_page(model: str, example: dict[str, Any], cautions: list[str]) -> bytes:
+def explanation_page(model: str, example: Example, cautions: list[str]) -> bytes:
     return _render("explain", model=model, example=example, cautions=cautions)
 
 

@@ -1,12 +1,12 @@
 """A plan as a table of text, with what was measured kept apart from what was assumed."""
 
 from collections.abc import Iterator
-from typing import Any
 
+from conv_attn.prevalence.results import Forecast, Trial
 from conv_attn.report.tables import Table, percent
 
 
-def plan_table(plan: dict[str, Any]) -> Table:
+def plan_table(plan: Forecast) -> Table:
     header = ["Shards", "Labels", "Pages", "Core-hours", "GPU-hours", "Computing, $", "Labels, $", "Expected interval"]
     amounts = ("core_hours", "gpu_hours", "computing_dollars", "label_dollars")
     rows = [
@@ -22,7 +22,7 @@ def plan_table(plan: dict[str, Any]) -> Table:
     return Table("Plan", [*header, "Width / rate"], rows, list(_notes(plan)))
 
 
-def _measured(trial: dict[str, Any]) -> Iterator[str]:
+def _measured(trial: Trial) -> Iterator[str]:
     yield (
         f"Measured here, on {trial['pages_read']:,} pages: a shard has {trial['pages_a_shard']:,.0f} pages in "
         f"{_amount(trial['gigabytes_a_shard'])} GB, and takes a core {_amount(trial['seconds_a_shard'])} s. On "
@@ -35,7 +35,7 @@ def _measured(trial: dict[str, Any]) -> Iterator[str]:
     )
 
 
-def _notes(plan: dict[str, Any]) -> Iterator[str]:
+def _notes(plan: Forecast) -> Iterator[str]:
     trial, assumed = plan["trial"], plan["assumed"]
     study = next(row for row in plan["rows"] if row["is_study"])
     yield "* The study as it stands." + (

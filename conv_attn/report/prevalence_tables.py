@@ -1,30 +1,26 @@
 """The estimates of prevalence as tables of text. Wherever a label shows, so does who made it."""
 
 from collections.abc import Iterator
-from typing import Any
 
-from conv_attn.report.tables import Cell, Table, number, percent
+from conv_attn.prevalence.results import Estimate, Ledger, Prevalence
+from conv_attn.report.tables import Cell, Row, Table, number, percent
 from conv_attn.wording import some
 
-Estimate = dict[str, Any]
 
-
-def headline(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Iterator[Table]:
+def headline(prevalence: Prevalence, ledger: Ledger) -> Iterator[Table]:
     yield _estimates(prevalence, ledger)
     if paper_style := (prevalence.get("deduplicated") or prevalence)["counted"].get("paper_style"):
         yield paper_table(paper_style)
-    audited = prevalence.get("audited") or {}
-    if audited.get("agreement"):
-        yield _agreement(audited)
-    if audited.get("kinds"):
-        yield _kinds(audited)
+    if audited := prevalence.get("audited"):
+        yield from _agreement(audited)
+        yield from _kinds(audited)
 
 
 def labellers(audited: Estimate) -> str:
     return f"by {some(audited['labelled_by'])}{'' if audited['verified'] else ', not verified'}"
 
 
-def paper_table(figure: Estimate) -> Table:
+def paper_table(figure: dict[str, float]) -> Table:
     error = Cell(f"±{100 * figure['error']:.4f}%", value=figure["error"])
     rows = [
         ["Written/Documents", number(1 - figure["value"], ".4%"), error],
@@ -37,9 +33,8 @@ def paper_table(figure: Estimate) -> Table:
     return Table("The count in the paper's style", ["Type", "Share", "Err."], rows, [note], original="Table 1")
 
 
-def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
-    counted, audited, deduplicated = (prevalence.get(key) for key in ("counted", "audited", "deduplicated"))
-    assert counted
+def _estimates(prevalence: Prevalence, ledger: Ledger) -> Table:
+    counted, audited, deduplicated = prevalence["counted"], prevalence.get("audited"), prevalence.get("deduplicated")
     named = {"Audited": audited, "Counted": counted}
     if deduplicated:
         named |= {f"{name}, deduplicated": deduplicated[name.lower()] for name in named}
@@ -85,19 +80,20 @@ def _estimates(prevalence: dict[str, Any], ledger: dict[str, Any]) -> Table:
     return Table("Prevalence", header, rows, notes)
 
 
-def value_and_limits(estimate: Estimate) -> list[str]:
+def value_and_limits(estimate: Row) -> list[str]:
     raw = {name: estimate[name] for name in ("ci_low", "ci_high", "verified") if name in estimate}
     return [percent(estimate["value"]), Cell(f"{percent(raw['ci_low'])} to {percent(raw['ci_high'])}", **raw)]
 
 
-def share_text(estimate: Estimate) -> str:
+def share_text(estimate: Row) -> str:
     """For a sentence."""
     value, limits = value_and_limits(estimate)
     return f"between {limits.replace(' to ', ' and ')}" if estimate["value"] is None else f"{value} ({limits})"
 
 
-def _agreement(audited: Estimate) -> Table:
-    counts, judge = audited["agreement"], audited["judge"]
+def _agreement(audited: Estimate) -> Iterator[Table]:
+    if not ((counts := audited.get("agreement")) and (judge := audited["judge"])):
+        return
     rows = [
         [answer.title(), *(number(counts[f"{answer}_{outcome}"]) for outcome in ("confirmed", "overturned"))]
         for answer in ("yes", "no")
@@ -107,15 +103,16 @@ def _agreement(audited: Estimate) -> Table:
         f"They agree on {counts['share']:.1%} of the {counts['pages']:,} pages that both labelled.",
         f"The labels {labellers(judge)}, alone give {value} ({limits}).",
     ]
-    return Table("The judge beside the sheet", ["The judge said", "Confirmed", "Overturned"], rows, notes)
+    yield Table("The judge beside the sheet", ["The judge said", "Confirmed", "Overturned"], rows, notes)
 
 
-def _kinds(audited: Estimate) -> Table:
-    kinds = audited["kinds"]
+def _kinds(audited: Estimate) -> Iterator[Table]:
+    if not (kinds := audited.get("kinds")):
+        return
     part = kinds["authentic_share_of_dialogue"]
     notes = [f"Of pages with dialogue, {share_text(part)} are authentic.", f"Labels: {labellers(audited)}."]
     if unknown := kinds["noes_without_kind"]:
         notes.append(f"{unknown:,} noes have no kind, which widens the intervals. `audit --kinds` asks for them.")
     verified = {"verified": audited["verified"]}
-    rows = [[kind.title(), *value_and_limits(share | verified)] for kind, share in kinds["shares"].items()]
-    return Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)
+    rows = [[kind.title(), *value_and_limits({**share, **verified})] for kind, share in kinds["shares"].items()]
+    yield Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)

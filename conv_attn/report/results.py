@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import cast
 
 from conv_attn.attention import comparison
 from conv_attn.attention.settings import MAIN_VARIANT
@@ -11,11 +12,12 @@ from conv_attn.io.storage import MANIFEST
 from conv_attn.prevalence.scan import dumps
 from conv_attn.report.measurements import Crawl, Measurement, Model, roles_of
 from conv_attn.report.tables import Row
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.themes import files as themes
+from conv_attn.themes.summary import ThemesSummary
 from conv_attn.wording import listed, some
 
-Members = list[tuple[Row, RunFolder | None]]
+Members = list[tuple[dict[str, str], RunFolder | None]]
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,7 @@ class Results:
     """An unfinished stage has no results: any summaries in its folder are from before it was extended."""
 
     folder: RunFolder
-    stages: Row
+    stages: dict[str, Record]
     """The finished ones, as in run.json."""
     cautions: list[str]
     attention: Measurement | None
@@ -32,7 +34,7 @@ class Results:
     """Its own, or those of its study. A model has its controls wherever it is reported."""
     comparison: Row | None
     """If there are several models or variants."""
-    themes: Row | None
+    themes: ThemesSummary | None
     crawl: Crawl | None
     """The folder's own."""
     dumps: dict[str, Crawl | None]
@@ -55,7 +57,7 @@ class Results:
         cautions += _of_children(children, cautions)
         cautions[:0] = _lacks(run, stages, children, members)
         crawls = {dump: Crawl.read(folder) if folder else None for dump, folder in scans.items()}
-        if len(thresholds := sorted({one.settings["threshold"] for one in crawls.values() if one})) > 1:
+        if len(thresholds := sorted({one.settings.threshold for one in crawls.values() if one})) > 1:
             cautions.append(
                 f"The dumps are counted at different thresholds ({listed(map(str, thresholds))}), so their counts "
                 "cannot be compared. Run the scan of all of them again with one --threshold."
@@ -84,7 +86,7 @@ class Results:
     def trend(self) -> list[Row]:
         """With several dumps: each one's `dump`, `folder`, `counted` and `audited`."""
         return [
-            {"dump": dump, "folder": self.stages[dumps.STAGE]["dumps"][dump]}
+            {"dump": dump, "folder": cast(dumps.TrendRecord, self.stages[dumps.STAGE])["dumps"][dump]}
             | {method: crawl and crawl.prevalence.get(method) for method in ("counted", "audited")}
             for dump, crawl in self.dumps.items()
         ]
@@ -123,7 +125,9 @@ def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[M
     return models
 
 
-def _lacks(run: RunFolder, stages: Row, children: dict[str, RunFolder | None], members: Members) -> Iterator[str]:
+def _lacks(
+    run: RunFolder, stages: dict[str, Record], children: dict[str, RunFolder | None], members: Members
+) -> Iterator[str]:
     for name, stage in stages.items():
         if not stage["finished"]:
             yield f"The {name} stage is unfinished, so its results are not shown. Run its command again to resume it."

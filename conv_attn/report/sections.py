@@ -92,7 +92,7 @@ def claims(models: Sequence[Model], crawls: Sequence[Crawl], cautions: list[str]
 
 def _attention(own: Measurement, looks: Looks) -> Iterator[Section]:
     summary, compared = own.summary, len(own.roles) > 1
-    by_source = (own.table(name).to_pylist() for name in ("by_source", "by_source_differences"))
+    by_source = (own.table(name) for name in ("by_source", "by_source_differences"))
     overview: list[Item] = [*tables.headline(summary), *tables.corpora_tables(summary, *by_source)]
     overview += [tables.sampling_table(summary), *tables.reading_tables("What was read", summary)]
     overview += _private(own.settings, "text, file names and speakers")
@@ -103,10 +103,8 @@ def _attention(own: Measurement, looks: Looks) -> Iterator[Section]:
     entropy = [heat_maps.entropy_map(own), *heat_maps.difference_maps(own, "entropy")]
     yield Section("Entropy", [*entropy, *curves.entropy_profiles(own, looks)], "Attention entropy")
     yield Section("Interdependency", [tables.overall_table(summary), curves.weights(own, looks)])
-    yield Section(
-        "Hidden states", [*curves.embeddings(own, looks), tables.separation_table(own.table("separation").to_pylist())]
-    )
-    ranked = [tables.ranked_table(own.table("ranked_heads").to_pylist())] if compared else []
+    yield Section("Hidden states", [*curves.embeddings(own, looks), tables.separation_table(own.table("separation"))])
+    ranked = [tables.ranked_table(own.table("ranked_heads"))] if compared else []
     yield Section("Head explorer", [explorer(own, looks), *ranked])
     if examples := list(_examples(own)):
         yield Section("Examples", examples, "The heads whose entropy differs most, token by token")
@@ -157,7 +155,7 @@ def _crawl(crawl: Crawl) -> Iterator[Item]:
     yield crawl_tables.ledger_table(crawl.ledger)
     yield example_pages(crawl)
     yield from crawl_tables.breakdown(crawl.prevalence)
-    yield classifier_table(crawl.stages["scan"]["classifier"])
+    yield classifier_table(crawl.card)
 
 
 def _index(page: Page, results: Results) -> Table:

@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator
 from datetime import timedelta
-from typing import Any
 
 from conv_attn.report.prevalence_tables import value_and_limits
 from conv_attn.report.tables import Table
+from conv_attn.runs.status import Snapshot, Status
 
 
 def used_text(used: dict[str, float]) -> str:
@@ -14,21 +14,21 @@ def used_text(used: dict[str, float]) -> str:
     )
 
 
-def status_tables(status: dict[str, Any]) -> Iterator[Table]:
+def status_tables(status: Status) -> Iterator[Table]:
     state = (
         "silent, and probably killed; run its command again to resume"
         if status["state"] == "silent"
         else status["state"]
     )
     rows = [["State", state]]
-    if status["commands"]:
+    if status["seconds_since_update"] is not None:
         rows.append(["Last heard", f"{_duration(status['seconds_since_update'])} ago"])
     rows += [[f"Stage {name}", "finished" if done else "unfinished"] for name, done in status["stages"].items()]
     if step := status["step"]:
         rows.append(["Now", f"{step['label']}: {step['done']:,} of {step['total']:,}"])
-        known = step["an_hour"] is not None
-        rows.append(["Rate", f"{step['an_hour']:,.0f} an hour" if known else "not known yet"])
-        rows.append(["ETA of this step", _duration(step["seconds_left"]) if known else "not known yet"])
+        rate, left = step["an_hour"], step["seconds_left"]
+        rows.append(["Rate", "not known yet" if rate is None else f"{rate:,.0f} an hour"])
+        rows.append(["ETA of this step", "not known yet" if left is None else _duration(left)])
     if status.get("used"):
         rows.append(["Used", used_text(status["used"])])
     yield Table("Status", ["", ""], rows, [status["message"]] if status["message"] else [], labels=2)
@@ -36,7 +36,7 @@ def status_tables(status: dict[str, Any]) -> Iterator[Table]:
         yield _scans(status["scans"])
 
 
-def _scans(scans: dict[str, Any]) -> Table:
+def _scans(scans: dict[str, Snapshot]) -> Table:
     rows, notes = [], []
     for name, scan in scans.items():
         counts = (scan["shards"], scan["done"], scan["failed"], scan["counted"]["pages"])

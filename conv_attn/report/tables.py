@@ -1,20 +1,18 @@
 """A table of text, worded once for the terminal and the report, and the ways in which numbers are written in it."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any, Self
 
+from conv_attn.attention.sums import HEAD_LABELS
 from conv_attn.wording import some
 
-Row = dict[str, Any]
+Row = Mapping[str, Any]
+"""Of a table, whose columns name its keys."""
 VALUES = ("value", "ci_low", "ci_high")
 METRICS = {
-    "distance": ("Distance", "tokens"),
-    "entropy": ("Entropy", "nats"),
-    "entropy_no_first": ("Entropy without the first token", "nats"),
-    "entropy_renormalized": ("Entropy renormalised", "nats"),
-    "first_token": ("Weight on the first token", ""),
-    "self_attention": ("Weight on the token itself", ""),
+    **HEAD_LABELS,
     "interdependency": ("Eq. 5", ""),
     "interdependency_total_no_first": ("Off-diagonal total without the first token", ""),
     "loss": ("Loss", "nats"),

@@ -1,9 +1,9 @@
 """The themes stage's summary as tables of text."""
 
 import math
-from typing import Any
 
-from conv_attn.report.tables import Table, counts_text, number, span
+from conv_attn.report.tables import Row, Table, counts_text, number, span
+from conv_attn.themes.summary import ThemesSummary
 from conv_attn.wording import plural
 
 HEADLINE = {"interdependency": "Eq. 5, weighted", "interdependency_binary": "Eq. 5, 0/1"}
@@ -11,7 +11,7 @@ DETAIL = {"cuts": "Cuts in 1,000 words", "changes": "Theme changes in 1,000 word
 SHOWN_WORDS = 8
 
 
-def theme_tables(summary: dict[str, Any]) -> list[Table]:
+def theme_tables(summary: ThemesSummary) -> list[Table]:
     """The headline first. It carries the cautions, since it may be shown alone."""
     documents, themes = next(iter(summary["domains"].values()))["documents"], len(summary["themes"])
     notes = [
@@ -32,7 +32,7 @@ def theme_tables(summary: dict[str, Any]) -> list[Table]:
     ]
 
 
-def _figures_table(title: str, summary: dict[str, Any], metrics: dict[str, str], notes: list[str]) -> Table:
+def _figures_table(title: str, summary: ThemesSummary, metrics: dict[str, str], notes: list[str]) -> Table:
     rows = [[name, *(theme_interval(one[metric]) for metric in metrics)] for name, one in summary["domains"].items()]
     rows += [
         [f"{name} minus {baseline}", *(theme_interval(one[metric], "+") for metric in metrics)]
@@ -42,7 +42,7 @@ def _figures_table(title: str, summary: dict[str, Any], metrics: dict[str, str],
     return Table(title, ["Domain", *metrics.values()], rows, notes)
 
 
-def _themes_table(summary: dict[str, Any]) -> Table:
+def _themes_table(summary: ThemesSummary) -> Table:
     rows = [
         [
             str(theme["theme"]),
@@ -59,7 +59,7 @@ def _themes_table(summary: dict[str, Any]) -> Table:
     return Table("Each theme's share of a domain's words", ["Theme", "Words", *summary["domains"]], rows, notes, 2)
 
 
-def _sample_table(summary: dict[str, Any]) -> Table:
+def _sample_table(summary: ThemesSummary) -> Table:
     rows = [
         [
             name,
@@ -74,12 +74,12 @@ def _sample_table(summary: dict[str, Any]) -> Table:
     return Table("The sample for themes", header, rows, [note])
 
 
-def theme_interval(estimate: dict[str, Any], sign: str = "") -> str:
+def theme_interval(estimate: Row, sign: str = "") -> str:
     """To two significant digits of the interval's width. It need not be symmetric, since it stops at the limits."""
     low, high = estimate["ci_low"], estimate["ci_high"]
     style = f"{sign}.4g" if high is None else f"{sign}.{max(0, 1 - math.floor(math.log10(high - low)))}f"
     return span(estimate, style)
 
 
-def _percent(estimate: dict[str, Any]) -> str:
+def _percent(estimate: Row) -> str:
     return span(estimate, ".1%")

@@ -2,23 +2,22 @@
 
 from collections.abc import Mapping
 
+from conv_attn.prevalence.results import METHODS
 from conv_attn.report.measurements import Crawl
 from conv_attn.report.prevalence_tables import labellers, value_and_limits
 from conv_attn.report.tables import Cell, Table, number
-
-METHODS = ("audited", "counted")
 
 
 def trend_table(crawls: Mapping[str, Crawl | None], kind: str = "dump") -> Table:
     rows, notes, assumptions = [], [], set()
     for name, crawl in crawls.items():
         audited, counted = (crawl.prevalence.get(method) if crawl else None for method in METHODS)
-        row = [name, *(number(counted and counted[size]) for size in ("shards", "pages"))]
+        row = [name, *(number(counted[size] if counted else None) for size in ("shards", "pages"))]
         for one in (audited, counted):
             value, limits = value_and_limits(one) if one else (number(None), "")
             unverified = one and one.get("verified") is False
             row += [Cell(f"{value} (not verified)", value=one["value"]) if one and unverified else value, limits]
-            assumptions.add(one and one["assumption"])
+            assumptions.add(one["assumption"] if one else None)
         rows.append(row)
         said = [f"Audited {labellers(audited)}.", *audited["warnings"]] if audited else []
         said += counted["warnings"] if counted else ["Its scan is unfinished."]

@@ -3,7 +3,7 @@
 import json
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import chain
@@ -106,7 +106,7 @@ class Folder:
         except (OSError, ValueError) as error:
             raise UserError(f"Cannot read {self.path(name)}: {first_line(error)}. Restore it from a copy.") from error
 
-    def write_table(self, name: str, table: pa.Table, footer: dict[str, Any] | None = None) -> None:
+    def write_table(self, name: str, table: pa.Table, footer: Mapping[str, object] | None = None) -> None:
         """A unit's counts go in its Parquet footer, so that they commit together with its rows."""
         if footer is not None:
             table = table.replace_schema_metadata({FOOTER_KEY: json.dumps(footer)})

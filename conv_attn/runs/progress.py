@@ -7,10 +7,11 @@ from collections import deque
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
 from datetime import timedelta
-from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
+
+from conv_attn.runs.status import Step
 
 log = logging.getLogger(__name__)
 
@@ -36,17 +37,11 @@ class Meter:
     def silence(self) -> float:
         return time.monotonic() - (self.marks[-1][0] if self.marks else self.started)
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Step:
         since, before = self.marks[0] if self.marks else (0.0, self.done)
         rate = (self.done - before) / max(1e-9, time.monotonic() - since)
-        pace = {"an_hour": 3600 * rate, "seconds_left": (self.total - self.done) / rate} if rate else {}
-        return {
-            "label": self.label,
-            "done": self.done,
-            "total": self.total,
-            "an_hour": None,
-            "seconds_left": None,
-        } | pace
+        left = (self.total - self.done) / rate if rate else None
+        return Step(label=self.label, done=self.done, total=self.total, an_hour=3600 * rate or None, seconds_left=left)
 
 
 def current_meter() -> Meter | None:

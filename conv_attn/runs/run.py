@@ -10,7 +10,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from importlib.metadata import distributions
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, TypedDict
 
 from conv_attn.errors import UserError
 from conv_attn.io import s3
@@ -34,6 +34,20 @@ PACKAGES = (
     "torch",
     "transformers",
 )
+
+
+class Record(TypedDict, total=False):
+    """A stage's entry in run.json. A stage may add keys of its own."""
+
+    settings: dict[str, Any]
+    inputs: dict[str, Any]
+    """What identifies the content of the files and models that it read."""
+    notices: list[str]
+    credits: list[dict[str, str]]
+    versions: list[dict[str, str]]
+    finished: bool
+    runs: list[dict[str, str]]
+    """The run folders inside this one that it reports on, each with its `folder`."""
 
 
 @dataclass(frozen=True)
@@ -65,7 +79,7 @@ class RunFolder(Folder):
             raise UserError(f"'{location}' holds '{taken[0]}' but no {MANIFEST}. Choose another --out.")
         return run
 
-    def stages(self) -> dict[str, Any]:
+    def stages(self) -> dict[str, Record]:
         if not self.exists(MANIFEST):
             return {}
         manifest = self.read_json(MANIFEST)
@@ -90,7 +104,7 @@ class RunFolder(Folder):
     def has_units(self, stage: Stage) -> bool:
         return self.has_files(stage.units, ".parquet")
 
-    def check(self, stage: Stage, record: dict[str, Any], *, covers_units: bool = False) -> None:
+    def check(self, stage: Stage, record: Record, *, covers_units: bool = False) -> None:
         """Refuses a record, or part of one, that differs from the one under which the stage's units were made.
 
         A setting that extends the run may differ if it `covers_units`. A stage with no unit has nothing to protect, so
@@ -105,9 +119,9 @@ class RunFolder(Folder):
             earlier["settings"].pop(name, None)
         refuse_changes(self.root, stage.name, earlier, record, stage.settings)
 
-    def begin(self, stage: Stage, record: dict[str, Any]) -> None:
+    def begin(self, stage: Stage, record: Record) -> None:
         """Records a stage that has passed `check`. Until `finish`, its summaries are not to be trusted."""
-        earlier = self.stages().get(stage.name, {}) if self.has_units(stage) else {}
+        earlier: Record = self.stages().get(stage.name, {}) if self.has_units(stage) else {}
         used = earlier.get("versions", [])
         versions = used if package_versions() in used else [*used, package_versions()]
         inputs = earlier.get("inputs", {}) | record["inputs"]
@@ -116,7 +130,7 @@ class RunFolder(Folder):
     def finish(self, stage: str) -> None:
         self.record(stage, self.stages()[stage] | {"finished": True})
 
-    def record(self, stage: str, record: dict[str, Any]) -> None:
+    def record(self, stage: str, record: Record) -> None:
         self._write_stages(self.stages() | {stage: record})
 
     def forget(self, stage: str) -> bool:
@@ -126,7 +140,7 @@ class RunFolder(Folder):
             self._write_stages(stages)
         return bool(found)
 
-    def _write_stages(self, stages: dict[str, Any]) -> None:
+    def _write_stages(self, stages: dict[str, Record]) -> None:
         self.write_json(MANIFEST, {"format_version": FORMAT_VERSION, "stages": stages})
 
 
@@ -154,7 +168,7 @@ def package_versions() -> dict[str, str]:
     return {"python": platform.python_version(), **installed}
 
 
-def refuse_changes(folder: str, stage: str, earlier: dict[str, Any], record: dict[str, Any], kind: type) -> None:
+def refuse_changes(folder: str, stage: str, earlier: Record, record: Record, kind: type) -> None:
     """Compares the inputs that `record` holds with the earlier ones, and those settings that `kind` fixes."""
     record = json.loads(json.dumps(record))
     compared = settings_with(kind, Change.REFUSED, Change.EXTENDS)

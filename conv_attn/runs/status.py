@@ -1,7 +1,7 @@
 """`status.json`: what the commands that worked on a folder have used, and how far the latest one is."""
 
 import time
-from typing import Any
+from typing import Any, TypedDict
 
 from conv_attn.errors import UserError
 from conv_attn.io.storage import MANIFEST
@@ -13,31 +13,52 @@ SILENT_BEATS = 6
 HOURS = {"node_hours": "nodes", "core_hours": "cores", "gpu_hours": "gpus"}
 
 
-def read(folder: Folder) -> dict[str, Any]:
-    return dict(folder.read_json(STATUS)) if folder.exists(STATUS) else {"commands": [], "step": None, "scans": {}}
+class Snapshot(TypedDict):
+    """How far a scan is."""
+
+    shards: int
+    done: int
+    failed: int
+    failures: dict[str, str]
+    waiting: str | None
+    counted: Any
 
 
-def describe(location: str) -> dict[str, Any]:
+class Step(TypedDict):
+    label: str
+    done: int
+    total: int
+    an_hour: float | None
+    seconds_left: float | None
+
+
+class Status(TypedDict, total=False):
+    """The file. `describe` adds the keys from `state` on."""
+
+    used: dict[str, float]
+    step: Step | None
+    scans: dict[str, Snapshot]
+    commands: list[dict[str, Any]]
+    state: str
+    seconds_since_update: float | None
+    message: str | None
+    stages: dict[str, bool]
+
+
+def read(folder: Folder) -> Status:
+    return folder.read_json(STATUS) if folder.exists(STATUS) else {"commands": [], "step": None, "scans": {}}
+
+
+def describe(location: str) -> Status:
     """The file, with the run's `state` and `stages`. It reads two small files, however large the run is."""
     run = RunFolder.at(location)
     if not (run.exists(STATUS) or run.exists(MANIFEST)):
         raise UserError(f"No run has begun in '{location}': it has no {STATUS} or {MANIFEST}. Give the --out of a run.")
     status = read(run)
-    last: dict[str, Any] = status["commands"][-1] if status["commands"] else {"state": "unknown", "message": None}
+    last: Any = status["commands"][-1] if status["commands"] else {"state": "unknown", "message": None}
     silence = max(0.0, time.time() - last["updated"]) if "updated" in last else None
     # A command that was killed has left `running` as its last word.
     state = "silent" if last["state"] == "running" and (silence or 0) > SILENT_BEATS * BEAT_SECONDS else last["state"]
-    known = {"state": state, "seconds_since_update": silence, "message": last["message"]}
     stages = {name: stage["finished"] for name, stage in run.stages().items()}
-    return known | {"stages": stages} | status | ({} if state == "running" else {"step": None})
-
-
-def write(
-    folder: Folder, earlier: dict[str, Any], command: dict[str, Any], step: dict[str, Any] | None, scans: dict[str, Any]
-) -> None:
-    commands = [*earlier["commands"], command]
-    used = {name: sum(one[name] for one in commands) for name in HOURS}
-    folder.write_json(STATUS, {"used": used, "step": step, "scans": scans or earlier["scans"], "commands": commands})
-
-
-Snapshot = dict[str, Any]
+    known = Status(state=state, seconds_since_update=silence, message=last["message"], stages=stages)
+    return known | status | {"step": status["step"] if state == "running" else None}

@@ -8,13 +8,13 @@ from collections import Counter
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
-from typing import Any
 
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.runs import status
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import TakenOverError
 from conv_attn.runs.progress import current_meter
+from conv_attn.runs.run import STATUS
 
 log = logging.getLogger(__name__)
 
@@ -25,7 +25,7 @@ QUIET_SECONDS = 120
 class Watch:
     folder: Folder
     max_hours: float | None
-    scans: Callable[[], dict[str, Any]]
+    scans: Callable[[], dict[str, status.Snapshot]]
     """Each scan's snapshot, by its name."""
     capacity: Callable[[], Counter[str]]
     """The `nodes`, `cores` and `gpus` that are up."""
@@ -99,10 +99,12 @@ class Watch:
             self.hours[name] += self.up[kind] * (now - self.counted_until) / 3600
         self.counted_until = now
         command = {"started": self.started, "updated": now, "state": state, "message": self.message, **self.hours}
-        step = meter.snapshot() if meter and state == "running" else None
-        scans = self.scans()
+        step, scans = meter.snapshot() if meter and state == "running" else None, self.scans()
         self.waiting = next(filter(None, (scan.get("waiting") for scan in scans.values())), None)
-        status.write(self.folder, self.earlier, command, step, scans)
+        commands = [*self.earlier["commands"], command]
+        used = {name: sum(one[name] for one in commands) for name in status.HOURS}
+        written = status.Status(used=used, step=step, scans=scans or self.earlier["scans"], commands=commands)
+        self.folder.write_json(STATUS, written)
 
     def _explain_silence(self) -> None:
         meter = current_meter()

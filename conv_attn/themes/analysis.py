@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from itertools import pairwise
-from typing import Any
+from typing import Any, TypedDict
 
 import numpy as np
 
@@ -20,6 +20,20 @@ REPEATS = 20
 
 Split = Sequence[tuple[Passage, Segments]]
 """One domain's sample, in order."""
+
+
+class Theme(TypedDict):
+    theme: int
+    words: list[str]
+    shares: dict[str, Interval]
+
+
+class Figures(TypedDict):
+    """By domain, or by baseline and domain. A domain has its counts, and an `Interval` under each metric's name."""
+
+    domains: dict[str, dict[str, Any]]
+    differences: dict[str, dict[str, dict[str, Interval]]]
+    overlap: dict[str, dict[str, Interval]]
 
 
 @dataclass(frozen=True)
@@ -53,8 +67,7 @@ class Analysis:
         for (passage, start, stop), theme in zip(spans, self.graphs[name][0].theme.tolist(), strict=True):
             yield passage, start, stop, theme
 
-    def figures(self, baselines: Sequence[str]) -> dict[str, Any]:
-        """The `domains`, `differences` and `overlap` of the summary."""
+    def figures(self, baselines: Sequence[str]) -> Figures:
         estimates = {name: _estimates(graphs) for name, graphs in self.graphs.items()}
         others = {baseline: [name for name in estimates if name != baseline] for baseline in baselines}
         return {
@@ -71,7 +84,7 @@ class Analysis:
             },
         }
 
-    def themes(self, private: Collection[str] = ()) -> list[dict[str, Any]]:
+    def themes(self, private: Collection[str] = ()) -> list[Theme]:
         """Each theme's words, from the domains that are not private, and its share of each domain."""
         graphs = {name: graphs[0] for name, graphs in self.graphs.items()}
         shares = {
@@ -90,7 +103,7 @@ class Analysis:
             for theme, words in enumerate(names)
         ]
 
-    def _counts(self, name: str) -> dict[str, Any]:
+    def _counts(self, name: str) -> dict[str, object]:
         graph = self.graphs[name][0]
         return {
             "documents": len(self.domains[name]),

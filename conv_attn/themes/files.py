@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -17,6 +17,7 @@ from conv_attn.themes.settings import ThemesSettings
 if TYPE_CHECKING:
     from conv_attn.themes.analysis import Analysis
     from conv_attn.themes.passages import Passage
+    from conv_attn.themes.summary import ThemesSummary
 
 THEMES = Stage("themes", ThemesSettings, "themes/units", unit_documents=16)
 SHARES = "themes/themes.parquet"
@@ -68,7 +69,7 @@ def read_segments(run: RunFolder, domain: str, passages: Sequence[Passage]) -> l
     return list(zip(passages, found, strict=True))
 
 
-def write_results(run: RunFolder, analysis: Analysis, summary: dict[str, Any]) -> None:
+def write_results(run: RunFolder, analysis: Analysis, summary: ThemesSummary) -> None:
     themes = (
         (theme["theme"], theme["words"], name, share["value"], share["ci_low"], share["ci_high"])
         for theme in summary["themes"]

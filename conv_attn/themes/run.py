@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import asdict, replace
-from typing import Any
 
 from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
@@ -10,7 +9,7 @@ from conv_attn.corpus.settings import announce_baseline
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.runs.progress import progress
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.runs.units import Unit, Work, covers_units, pending_units
 from conv_attn.themes import files as store
 from conv_attn.themes.analysis import Analysis
@@ -33,7 +32,7 @@ class ThemesRun:
             name: Corpus(domain.grouped(settings.group_by), settings.seed) for name, domain in settings.domains.items()
         }
         self.checkpoint = find_checkpoint(settings.model)
-        self.record: dict[str, Any] = {
+        self.record: Record = {
             "settings": asdict(replace(settings, domains=as_recorded(settings.domains)))
             | {"baseline": settings.baselines},
             "inputs": {

@@ -4,8 +4,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping
 from typing import Any
 
-from conv_attn.corpus.sampling import Sample, reading_cautions
-from conv_attn.themes.analysis import Analysis
+from conv_attn.corpus.sampling import Sample, SampleNotes, reading_cautions
+from conv_attn.themes.analysis import Analysis, Figures, Theme
 from conv_attn.themes.passages import Passage
 from conv_attn.themes.settings import ThemesSettings
 
@@ -16,14 +16,22 @@ FEW_SEGMENTS_A_THEME = 5
 LITTLE_OVERLAP = 0.5
 
 
+class ThemesSummary(Figures):
+    words: int
+    themes: list[Theme]
+    sampling: dict[str, SampleNotes]
+    """With the encoder's `tokens_per_word` and `unknown_tokens`."""
+    cautions: list[str]
+
+
 def summarize(
     analysis: Analysis,
     samples: Mapping[str, Sample[Passage]],
     vocabulary: Mapping[str, dict[str, float]],
     settings: ThemesSettings,
-) -> dict[str, Any]:
+) -> ThemesSummary:
     private = [name for name, domain in settings.domains.items() if domain.private]
-    summary = {"words": settings.words, **analysis.figures(settings.baselines), "themes": analysis.themes(private)}
+    summary: Any = {"words": settings.words, **analysis.figures(settings.baselines), "themes": analysis.themes(private)}
     summary["sampling"] = {
         name: {
             "asked": settings.samples,
@@ -61,7 +69,7 @@ def sample_cautions(
             )
 
 
-def _result_cautions(summary: dict[str, Any]) -> Iterator[str]:
+def _result_cautions(summary: ThemesSummary) -> Iterator[str]:
     for name, domain in summary["domains"].items():
         if domain["groups"] == 1:
             yield f"{name} has one document or group, so it has no intervals."
@@ -72,7 +80,7 @@ def _result_cautions(summary: dict[str, Any]) -> Iterator[str]:
         yield f"{segments:,} segments are few for {themes:,} themes, so a theme may be no more than one document."
     for baseline, overlaps in summary["overlap"].items():
         for name, overlap in overlaps.items():
-            if overlap["value"] < LITTLE_OVERLAP:
+            if (overlap["value"] or 0) < LITTLE_OVERLAP:
                 yield (
                     f"{name} and {baseline} mostly use different themes (overlap {overlap['value']:.0%}), so their "
                     "difference also reflects how finely each one's themes are divided."

@@ -123,9 +123,8 @@ def _block(record: WarcRecord) -> bytes:
 
 def _text(record: WarcRecord, block: bytes) -> str:
     if record.record_type == WarcRecordType.response:
-        body = _html_body(record, block)
-        html = decode_html(body, record.http_charset)
-        if reason := exceeded_limit(body, html):
+        html = decode_html(_html_body(record, block), record.http_charset)
+        if reason := exceeded_limit(html):
             raise _DropError(reason)
         return html_text(html)
     if record.record_type != WarcRecordType.conversion:

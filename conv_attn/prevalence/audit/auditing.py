@@ -1,14 +1,16 @@
-"""The audit's steps on a run folder: drawing the sample, handing out a sheet, and taking one back."""
+"""The audit's steps on a run folder: drawing the sample, handing out a sheet, taking one back, and passing it on."""
 
 import logging
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
+import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from conv_attn.definition import COUNTS_IF
+from conv_attn.classifier.sources import LabelledPage
+from conv_attn.definition import COUNTS_IF, words_needed
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import rank
 from conv_attn.io.threads import in_threads
@@ -16,9 +18,11 @@ from conv_attn.prevalence.audit.cells import Label, Sampled, make_cells, sheet_r
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.audit.sampling import id_numbers, lowest, permanent_numbers, stratum_sizes
 from conv_attn.prevalence.audit.sheet import read_sheet, sheet_bytes
+from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.excerpts import excerpt
-from conv_attn.prevalence.scan.strata import total_strata
+from conv_attn.prevalence.scan.excerpts import LEFT_OUT, excerpt
+from conv_attn.prevalence.scan.files import find_pages
+from conv_attn.prevalence.scan.strata import host, total_strata
 from conv_attn.prevalence.settings import AuditSettings
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import check_writable
@@ -26,7 +30,7 @@ from conv_attn.runs.run import check_writable
 log = logging.getLogger(__name__)
 
 
-def draw_sample(run: AuditFolder, shards: list[dict[str, Any]], size: int) -> None:
+def draw_sample(run: AuditFolder, shards: list[Counts], size: int) -> None:
     """Reads narrow columns of every shard, and then the text of the drawn pages."""
     sizes = stratum_sizes(total_strata(shards), size)
     if not sizes:
@@ -37,15 +41,15 @@ def draw_sample(run: AuditFolder, shards: list[dict[str, Any]], size: int) -> No
     # A classifier that learnt from an audit must not be audited on the same draw.
     salt = rank(scan["settings"]["seed"], "audit", scan["inputs"]["training_pages"])
 
-    def numbered(shard: dict[str, Any]) -> pa.Table:
+    def numbered(shard: Counts) -> pa.Table:
         pages = run.read_table(crawl.unit_name(shard["shard"]), list(Sampled._fields))
         pages = pages.filter(pc.is_valid(pages["score"]))
         return pages.append_column("number", pa.array(permanent_numbers(id_numbers(pages["id"]), salt)))
 
     log.info("audit: drawing the sample from %d shards.", len(shards))
     sample = lowest(in_threads(numbered, shards), sizes)
-    pages = crawl.find_pages(run, sample.select(["id", "shard"]).to_pylist(), ["text", "excerpt"])
-    texts = {page["id"]: excerpt(page["text"], page["excerpt"]) for page in pages}
+    pages = crawl.find_pages(run, pl.DataFrame(sample), ["text", "excerpt"])
+    texts = {page_id: excerpt(text, spans) for page_id, text, spans in pages.rows()}
     column = pa.array([texts[page_id] for page_id in sample["id"].to_pylist()], pa.large_string())
     run.save_sample(sample.append_column("text", column), shards, size)
     everything = " That is every page that BERT read." if len(sample) < size else ""
@@ -66,7 +70,7 @@ def sheet_is_free(run: AuditFolder, path: Path) -> bool:
     raise UserError(f"{path} exists and is no empty sheet. Hand in its labels with --labels, or name a new file.")
 
 
-def write_sheet(run: AuditFolder, shards: list[dict[str, Any]], path: Path, settings: AuditSettings) -> None:
+def write_sheet(run: AuditFolder, shards: list[Counts], path: Path, settings: AuditSettings) -> None:
     sample, texts = run.sample(), run.excerpts()
     cells = make_cells(sample, total_strata(shards), run.judge_labels())
     by_id = {page.id: page for page in sample}
@@ -116,3 +120,22 @@ def _adds_to(earlier: Label | None, label: Label) -> bool:
     if earlier is None or label.yes is None:
         return earlier is None
     return label.yes != earlier.yes or label.kind not in (None, earlier.kind)
+
+
+def labelled_pages(location: str) -> Iterator[LabelledPage]:
+    """A judge's labels are left out: the classifier would learn its errors, and it would then confirm them."""
+    run = AuditFolder.open(location)
+    labels = {key: label.yes for key, label in run.person_labels().items() if label.yes is not None}
+    if not labels:
+        raise UserError(f"{location} holds no label made by a person. Hand in a sheet with `conv-attn audit --labels`.")
+    labelled = [row for sheet in run.sheets() for row in sheet if row["id"] in labels]
+    for page in find_pages(run, pl.DataFrame(labelled), ["url", "exact_key", "text", "excerpt"]).to_dicts():
+        yes = labels[page["id"]]
+        text = excerpt(page["text"], _vouched_for(page["excerpt"]) if yes else page["excerpt"])
+        yield LabelledPage(page["id"], page["exact_key"], host(page["url"]), text.replace(LEFT_OUT, ""), yes)
+
+
+def _vouched_for(spans: Sequence[Sequence[int]]) -> list[Sequence[int]]:
+    """A yes vouches only for the words that make a page count, which are most likely the best windows."""
+    lengths = [after - first for first, after in spans]
+    return [one for n, one in enumerate(spans) if not n or sum(lengths[:n]) < words_needed(sum(lengths))]

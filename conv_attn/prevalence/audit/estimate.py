@@ -3,10 +3,10 @@
 from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from conv_attn.prevalence.audit.cells import Cell, Label, Labels, Sampled
 from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate
+from conv_attn.prevalence.results import Share
 from conv_attn.prevalence.scan.strata import is_screened_out
 
 
@@ -54,7 +54,7 @@ class Audit:
         *,
         words: bool = False,
         assume: bool = True,
-    ) -> dict[str, Any]:
+    ) -> Share:
         """Of pages or of words. Gaps count as no for the lower limit, as yes for the upper, and not for the value."""
         sizes = population.words if words else population.pages
         found = [[page for page in pages if is_hit(self.labels[page.id])] for pages in self.answered]

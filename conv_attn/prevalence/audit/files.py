@@ -1,13 +1,15 @@
 """The audit's files: the drawn sample, the sheets that were handed out, and every label ever made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
+import polars as pl
 import pyarrow as pa
 
 from conv_attn.io.hashing import digest
 from conv_attn.prevalence.audit.cells import Label, Labels, Sampled
+from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan.files import shard_set
 from conv_attn.runs.run import RunFolder
 
@@ -16,16 +18,35 @@ LABELS = pa.schema({"id": pa.string(), "label": pa.bool_(), "kind": pa.string(),
 VERDICTS = pa.schema([*LABELS, ("probability", pa.float64()), ("problem", pa.string())])
 
 
+class SheetRow(TypedDict):
+    id: str
+    shard: str
+    stratum: str
+    judged: bool
+    """Whether the judge had been asked about it."""
+
+
+class LabelRow(TypedDict, total=False):
+    """Of LABELS, or of VERDICTS."""
+
+    id: str
+    label: bool | None
+    kind: str | None
+    labelled_by: str
+    probability: float | None
+    problem: str | None
+
+
 @dataclass(frozen=True)
 class AuditFolder(RunFolder):
     """Files of labels are numbered and never changed. A later label of a page replaces an earlier one."""
 
-    def drawn_size(self, shards: Sequence[dict[str, Any]]) -> int | None:
+    def drawn_size(self, shards: Sequence[Counts]) -> int | None:
         """The size with which the stored sample was drawn, if it was drawn from these shards."""
         footer = self.read_footer(SAMPLE) if self.exists(SAMPLE) else {}
         return int(footer["size"]) if footer.get("shards") == shard_set(shards) else None
 
-    def save_sample(self, sample: pa.Table, shards: Sequence[dict[str, Any]], size: int) -> None:
+    def save_sample(self, sample: pa.Table, shards: Sequence[Counts], size: int) -> None:
         self.write_table(SAMPLE, sample, {"shards": shard_set(shards), "size": size})
 
     def sample(self) -> list[Sampled]:
@@ -34,8 +55,7 @@ class AuditFolder(RunFolder):
     def excerpts(self) -> dict[str, str]:
         return {row["id"]: row["text"] for row in self.read_table(SAMPLE, ["id", "text"]).to_pylist()}
 
-    def sheets(self) -> list[list[dict[str, Any]]]:
-        """The `id`, `shard` and `stratum` of each sheet's rows, and whether the judge had been asked about it."""
+    def sheets(self) -> list[list[SheetRow]]:
         return [table.to_pylist() for table in self._tables(SHEETS)]
 
     def add_sheet(self, pages: Sequence[Sampled]) -> None:
@@ -58,24 +78,34 @@ class AuditFolder(RunFolder):
         rows = [dict(zip(LABELS.names, (page_id, *label), strict=True)) for page_id, label in labels.items()]
         self._append(PERSON, pa.Table.from_pylist(rows, LABELS))
 
-    def verdicts(self, judge: dict[str, Any] | None = None) -> dict[str, dict[str, Any]]:
+    def verdicts(self, judge: Mapping[str, str | None] | None = None) -> dict[str, LabelRow]:
         """Of the judge with that identity, or else of the one in run.json."""
         return self._rows(self._judge_folder(judge))
 
     def judge_labels(self) -> dict[str, Label]:
         return _labels(self.verdicts())
 
-    def add_verdicts(self, rows: list[dict[str, Any]]) -> None:
+    def labels(self) -> pl.DataFrame:
+        """A page has a row for the judge, and one for the person who labelled it last."""
+        labellers = ((self.judge_labels(), False), (self.person_labels(), True))
+        rows = [(page, *label, verified) for labels, verified in labellers for page, label in labels.items()]
+        return pl.DataFrame(rows, {**pl.DataFrame(LABELS.empty_table()).schema, "verified": pl.Boolean}, orient="row")
+
+    def best_labels(self) -> pl.DataFrame:
+        """For each page with an answer, a person's, or else the judge's."""
+        return self.labels().drop_nulls("label").unique("id", keep="last")
+
+    def add_verdicts(self, rows: list[LabelRow]) -> None:
         self._append(self._judge_folder(), pa.Table.from_pylist(rows, VERDICTS))
 
-    def _judge_folder(self, judge: dict[str, Any] | None = None) -> str:
+    def _judge_folder(self, judge: Mapping[str, str | None] | None = None) -> str:
         judge = judge or self.stages().get("audit", {}).get("inputs", {}).get("judge") or {}
         return f"{JUDGES}/{digest(*sorted(judge.items()))[:12]}"
 
     def _tables(self, folder: str) -> Iterator[pa.Table]:
         return (self.read_table(f"{folder}/{name}") for name in self.names(folder, ".parquet"))
 
-    def _rows(self, folder: str) -> dict[str, dict[str, Any]]:
+    def _rows(self, folder: str) -> dict[str, LabelRow]:
         return {row["id"]: row for table in self._tables(folder) for row in table.to_pylist()}
 
     def _append(self, folder: str, table: pa.Table) -> None:
@@ -83,5 +113,5 @@ class AuditFolder(RunFolder):
         self.write_table(f"{folder}/{last + 1:06}.parquet", table)
 
 
-def _labels(rows: dict[str, dict[str, Any]]) -> dict[str, Label]:
+def _labels(rows: dict[str, LabelRow]) -> dict[str, Label]:
     return {page_id: Label(row["label"], row["kind"], row["labelled_by"]) for page_id, row in rows.items()}

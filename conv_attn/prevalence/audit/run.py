@@ -6,21 +6,22 @@ from collections.abc import Callable, Iterator
 from dataclasses import asdict, replace
 from functools import cached_property
 from pathlib import PurePath
-from typing import Any
+from typing import cast
 
 from conv_attn.corpus.sampling import describe_counts
 from conv_attn.errors import UserError
 from conv_attn.io.disk import local_path
 from conv_attn.prevalence.audit import auditing
-from conv_attn.prevalence.audit.files import AuditFolder
+from conv_attn.prevalence.audit.files import AuditFolder, LabelRow
 from conv_attn.prevalence.judge import JudgeSpec, Verdict, find_judge
+from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.counts import shard_counts
+from conv_attn.prevalence.scan.files import shard_counts
 from conv_attn.prevalence.settings import AUDIT_SIZE, AuditSettings
 from conv_attn.prevalence.summary import write_prevalence
 from conv_attn.runs.progress import progress
-from conv_attn.runs.run import RunFolder, package_versions
+from conv_attn.runs.run import Record, RunFolder, package_versions
 
 log = logging.getLogger(__name__)
 
@@ -35,7 +36,7 @@ class AuditRun:
         self.settings, self.folder = settings, AuditFolder(run.root)
         if not after_scan:
             crawl.check_scanned(run)
-        earlier = run.stages().get("audit", {"settings": {"size": None}, "inputs": {}})
+        earlier = run.stages().get("audit") or Record(settings={"size": None}, inputs={})
         drawn = earlier["settings"]["size"]
         self.size = settings.size or drawn or AUDIT_SIZE
         if drawn and self.size < drawn and self.folder.has_labels():
@@ -56,12 +57,12 @@ class AuditRun:
             )
         # The model's name, and never a URL, which may hold a credential.
         named = {"size": self.size, "judge": self.spec.name if self.spec else earlier["settings"].get("judge")}
-        self.record: dict[str, Any] = {"settings": asdict(settings) | named, "inputs": inputs, "notices": []}
+        self.record: Record = {"settings": asdict(settings) | named, "inputs": inputs, "notices": []}
         redraws = after_scan or self.folder.drawn_size(self.shards) != self.size
         self.pending = bool(self.spec and not self.spec.is_url and (redraws or self._unjudged(self.spec)))
 
     @cached_property
-    def shards(self) -> list[dict[str, Any]]:
+    def shards(self) -> list[Counts]:
         return shard_counts(self.folder)
 
     def run(self, ask: Ask) -> None:
@@ -81,7 +82,7 @@ class AuditRun:
         """With the pages that got no answer, while answers may still change, and the noes that lack a kind."""
         verdicts, fixed = self.folder.verdicts(spec.identity), self.folder.has_sheet_from_judge()
 
-        def is_done(verdict: dict[str, Any]) -> bool:
+        def is_done(verdict: LabelRow) -> bool:
             if verdict["label"] is None:
                 return fixed
             return bool(verdict["label"] or verdict["kind"] or not self.settings.kinds)
@@ -120,13 +121,15 @@ def audits_of(
     return audits
 
 
-def _row(spec: JudgeSpec, page_id: str, verdict: Verdict) -> dict[str, Any]:
+def _row(spec: JudgeSpec, page_id: str, verdict: Verdict) -> LabelRow:
     label = None if verdict.probability is None else verdict.probability >= 0.5
-    return {"id": page_id, "label": label, "labelled_by": f"the model {spec.name}"} | asdict(verdict)
+    return LabelRow({"id": page_id, "label": label, "labelled_by": f"the model {spec.name}"}) | cast(
+        LabelRow, asdict(verdict)
+    )
 
 
-def _keep_answer(earlier: dict[str, Any] | None, row: dict[str, Any]) -> dict[str, Any]:
+def _keep_answer(earlier: LabelRow | None, row: LabelRow) -> LabelRow:
     """A page that is asked about again, for its kind, keeps its yes or no."""
     if not earlier or earlier["label"] is None:
         return row
-    return earlier | ({"kind": row["kind"]} if row["label"] == earlier["label"] else {})
+    return earlier | {"kind": row["kind"]} if row["label"] == earlier["label"] else earlier

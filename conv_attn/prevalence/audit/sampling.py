@@ -7,8 +7,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+import polars as pl
 import pyarrow as pa
-import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from conv_attn.prevalence.scan.strata import is_screened_out
@@ -76,12 +76,8 @@ def permanent_numbers(ids: NDArray[np.uint64], salt: int) -> NDArray[np.uint64]:
 
 def lowest(tables: Iterable[pa.Table], sizes: Mapping[str, int]) -> pa.Table:
     """Each `stratum`'s rows with the lowest `number`, in that order. Holds the sample and one table at a time."""
-    kept: list[pa.Table] = []
+    stratum, kept = pl.col("stratum"), pl.DataFrame()
+    wanted = pl.col("number").rank("ordinal").over(stratum) <= stratum.replace_strict(sizes, default=0)
     for table in tables:
-        pool = pa.concat_tables([*kept, table])
-        numbers, rows = pool["number"].to_numpy(), [np.empty(0, np.intp)]
-        for stratum, size in sizes.items():
-            members = np.flatnonzero(pc.equal(pool["stratum"], stratum))
-            rows.append(members[np.argsort(numbers[members])[:size]])
-        kept = [pool.take(np.concatenate(rows))]
-    return kept[0]
+        kept = kept.vstack(pl.DataFrame(table)).filter(wanted)
+    return kept.sort(stratum.cast(pl.Enum(list(sizes))), "number").to_arrow().cast(table.schema)

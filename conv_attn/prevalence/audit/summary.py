@@ -4,12 +4,12 @@ from collections import Counter
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
 
 from conv_attn.definition import AUTHENTIC, OTHER_DIALOGUE
 from conv_attn.prevalence.audit.cells import Label, Labels, Sampled, make_cells
 from conv_attn.prevalence.audit.estimate import Audit, Population
 from conv_attn.prevalence.intervals import shard_warnings
+from conv_attn.prevalence.results import Estimate, Kinds, Share
 from conv_attn.prevalence.scan.strata import is_screened_out
 
 MOST_WITHOUT_KIND = 0.01
@@ -48,11 +48,12 @@ class Labelling:
         pages = {*self.screened_out, *(page.id for page in self.sample if is_screened_out(page.stratum))}
         return sum(bool(labels[page_id].yes) for page_id in pages & labels.keys())
 
-    def estimate(self, population: Population) -> dict[str, Any]:
+    def estimate(self, population: Population) -> Estimate:
         audit = self.chosen
         used = [page.id for pages in audit.labelled for page in pages]
         answers = Counter(audit.labels[page_id].yes for page_id in used if page_id not in population.duplicates)
-        return audit.share(population, assume=not self.hidden) | {
+        return {
+            **audit.share(population, assume=not self.hidden),
             "words": audit.share(population, words=True, assume=not self.hidden),
             "verified": audit is self.by_person and audit.is_complete,
             "labelled_by": sorted({audit.labels[page_id].by for page_id in used}),
@@ -64,7 +65,7 @@ class Labelling:
             "warnings": shard_warnings(len(population.pages)) + self._warnings(set(used), answers[None]),
         }
 
-    def details(self, population: Population, threshold: float) -> dict[str, Any]:
+    def details(self, population: Population, threshold: float) -> Mapping[str, object]:
         judge = {"labelled_by": sorted({label.by for label in self.judge.values()}), "verified": False}
         return {
             "judge": self.by_judge.share(population) | judge if self.judge else None,
@@ -101,7 +102,7 @@ class Labelling:
             )
         return warnings
 
-    def _agreement(self) -> dict[str, Any] | None:
+    def _agreement(self) -> dict[str, float] | None:
         """Over the pages that both answered, unweighted: the sheet holds every yes but few noes."""
         both = (page.id for page in self.sample if page.id in self.judge and page.id in self.person)
         pairs = Counter((self.judge[page_id].yes, self.person[page_id].yes) for page_id in both)
@@ -128,7 +129,7 @@ class Labelling:
             "false_alarms": _part(pages[True, False], pages[False, False]),
         }
 
-    def _kinds(self, population: Population) -> dict[str, Any] | None:
+    def _kinds(self, population: Population) -> Kinds | None:
         """The screen is not made to pass written dialogue, so the other kinds' limits assume nothing about it."""
         audit = self.chosen
         noes = [label for _, label, _ in audit.weighted() if not label.yes]
@@ -141,7 +142,7 @@ class Labelling:
             audit.cells, {key: one if one.yes or one.kind else Label(None) for key, one in audit.labels.items()}
         )
 
-        def share(*kinds: str) -> dict[str, Any]:
+        def share(*kinds: str) -> Share:
             result = by_kind.share(population, lambda label: label.kind in kinds, assume=False)
             return result if unknown <= MOST_WITHOUT_KIND * len(noes) else result | {"value": None}
 
@@ -157,5 +158,5 @@ class Labelling:
         }
 
 
-def _part(these: float, others: float) -> float | None:
-    return these / (these + others) if these + others else None
+def _part(these: float | None, others: float) -> float | None:
+    return these / (these + others) if these is not None and these + others else None

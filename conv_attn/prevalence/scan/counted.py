@@ -4,12 +4,11 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from conv_attn.prevalence.intervals import ESTIMATE, TRANSCRIPT_WORDS, Hits, estimate, shard_warnings
+from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate, shard_warnings
+from conv_attn.prevalence.results import Estimate, PageSums, Share
 
-Shards = Sequence[dict[str, Any]]
 
-
-def counted_estimate(shards: Shards, random_share: float) -> dict[str, Any]:
+def counted_estimate(shards: Sequence[PageSums], random_share: float) -> Estimate:
     """From each shard's `tally`."""
     # A shard without pages says nothing about the share, and must not add a degree of freedom.
     shards = [shard for shard in shards if shard["pages"]]
@@ -17,33 +16,30 @@ def counted_estimate(shards: Shards, random_share: float) -> dict[str, Any]:
         _total(shards, name) for name in ("pages", "certain", "certain_hits", "drawn_hits")
     )
     hits = certain_hits + drawn_hits
-    counts = {"pages": pages, "shards": len(shards), "hits": hits, "screened_out_hits": drawn_hits}
+    counts: Any = {"pages": pages, "shards": len(shards), "hits": hits, "screened_out_hits": drawn_hits}
     if not pages:
-        unknown = dict.fromkeys((*ESTIMATE, "words", "paper_style"))
+        unknown = dict.fromkeys((*Share.__annotations__, "words", "paper_style"))
         return unknown | counts | {"warnings": ["No page was found, so there is no estimate. The ledger says why."]}
-
     weight = 1 / random_share if certain < pages else 1.0
     hit_words = (_total(shards, "certain_words") + _total(shards, "drawn_words")) / max(1, hits)
-    result = _share(shards, weight, "pages", "hits", "hits", 1)
-    result["words"] = _share(shards, weight, "words", "words", "squares", max(hit_words, TRANSCRIPT_WORDS))
-    result["paper_style"] = {
-        "value": result["value"],
-        "error": 1.96 * math.sqrt(result["value"] * (1 - result["value"]) / pages),
-    }
+    share = _share(shards, weight, "pages", "hits", "hits", 1)
+    words = _share(shards, weight, "words", "words", "squares", max(hit_words, TRANSCRIPT_WORDS))
+    value = share["value"] or 0.0
+    paper_style = {"value": value, "error": 1.96 * math.sqrt(value * (1 - value) / pages)}
     warnings = shard_warnings(len(shards))
     if drawn_hits:
         warnings.append(
             f"BERT found {drawn_hits} among the pages that the screen left out, each standing for {weight:g} pages. "
             "The upper limit therefore assumes nothing about the screen."
         )
-    return result | counts | {"warnings": warnings}
+    return {**share, "words": words, "paper_style": paper_style} | counts | {"warnings": warnings}
 
 
-def _total(shards: Shards, name: str) -> int:
+def _total(shards: Sequence[PageSums], name: str) -> int:
     return sum(shard[name] for shard in shards)
 
 
-def _share(shards: Shards, weight: float, size: str, amount: str, square: str, typical: float) -> dict[str, Any]:
+def _share(shards: Sequence[PageSums], weight: float, size: str, amount: str, square: str, typical: float) -> Share:
     """`size`, `amount` and `square` name the tally's sums. A hit that was not seen is taken to be of `typical` size."""
 
     def limits(drawn_weight: float) -> tuple[float, float, float]:

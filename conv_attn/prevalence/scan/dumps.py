@@ -6,11 +6,15 @@ from typing import Any
 from conv_attn.errors import UserError
 from conv_attn.io.storage import MANIFEST
 from conv_attn.prevalence.scan.files import SCAN
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.warc import is_dump
 
 STAGE = "trend"
 TREND = "crawl/trend.json"
+
+
+class TrendRecord(Record):
+    dumps: dict[str, str]
 
 
 def homes(run: RunFolder, dumps: Sequence[str]) -> dict[str, RunFolder]:
@@ -32,10 +36,10 @@ def record(run: RunFolder, folders: dict[str, RunFolder]) -> None:
     if run not in folders.values() and not run.has_units(SCAN):
         run.forget("scan")
     places = {dump: "." if folder == run else f"dumps/{dump}" for dump, folder in folders.items()}
-    run.record(STAGE, {"dumps": places, "notices": [], "finished": True})
+    run.record(STAGE, TrendRecord(dumps=places, notices=[], finished=True))
 
 
-def members(run: RunFolder, stage: dict[str, Any]) -> dict[str, RunFolder | None]:
+def members(run: RunFolder, stage: Any) -> dict[str, RunFolder | None]:
     """None for a dump whose scan has not begun, or whose folder was not shared with the run."""
     folders = {
         dump: run if place == "." else _child(run, dump) for dump, place in stage["dumps"].items() if is_dump(dump)

@@ -11,7 +11,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -20,6 +19,7 @@ import pyarrow.compute as pc
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest, file_name
 from conv_attn.prevalence.audit.sampling import id_numbers
+from conv_attn.prevalence.results import Counts, ShardSums
 from conv_attn.prevalence.scan.files import shard_set, unit_name
 from conv_attn.prevalence.scan.keys import BANDS, later_copies
 from conv_attn.prevalence.scan.strata import TALLIED, tally
@@ -36,7 +36,7 @@ def duplicate_ids(run: RunFolder, shard: str) -> list[str]:
     return list(run.read_table(_shard_file(shard))["id"].to_pylist())
 
 
-def survivors(run: RunFolder, shards: Sequence[dict[str, Any]]) -> list[dict[str, Any]]:
+def survivors(run: RunFolder, shards: Sequence[Counts]) -> list[ShardSums]:
     """Each shard's tally without its duplicates. For the command that holds the folder's lock."""
     tallies = {one["shard"]: one for one in Footers(run, DUPLICATES).save()}
     if missing := [shard["shard"] for shard in shards if shard["shard"] not in tallies]:
@@ -61,7 +61,7 @@ class Plan:
     shards_a_batch: int
 
     @classmethod
-    def of(cls, run: RunFolder, shards: Sequence[dict[str, Any]], method: str, threshold: float) -> Plan:
+    def of(cls, run: RunFolder, shards: Sequence[Counts], method: str, threshold: float) -> Plan:
         keys = sum(shard["pages"] for shard in shards) * (1 + BANDS * (method == "near"))
         tasks = max(1, math.ceil(keys / KEYS_A_TASK))
         names = [shard["shard"] for shard in shards]
@@ -115,7 +115,7 @@ class Plan:
             pages = self.run.read_table(unit_name(name), ["id", *TALLIED])
             is_copy = np.zeros(len(pages), bool)
             is_copy[row[shard == number]] = True
-            counts = tally(pages.filter(~is_copy), self.threshold) | {"shard": name, "plan": self.name}
+            counts = {**tally(pages.filter(~is_copy), self.threshold), "shard": name, "plan": self.name}
             self.run.write_table(_shard_file(name), pages.select(["id"]).filter(is_copy), counts)
 
     def delete_partitions(self) -> None:

@@ -1,31 +1,47 @@
-"""The scan's files: one unit of pages for each shard, and the summaries derived from them."""
+"""The scan's files: one unit of pages for each shard with its counts, and the summaries derived from them.
 
-from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import chain
-from typing import Any
+A unit's footer holds its counts at the threshold with which the run began. For another they are made anew from its
+pages' scores, and kept in a file beside it.
+"""
 
-import pyarrow.compute as pc
+from collections.abc import Sequence
 
+import polars as pl
+import pyarrow as pa
+
+from conv_attn.classifier.evaluation import Card
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest, file_name
 from conv_attn.io.threads import in_threads
+from conv_attn.prevalence.results import Counts
+from conv_attn.prevalence.scan.strata import TALLIED, count_truncated, tally
 from conv_attn.prevalence.settings import ScanSettings
-from conv_attn.runs.run import RunFolder, Stage
+from conv_attn.runs.footers import Footers
+from conv_attn.runs.run import Record, RunFolder, Stage
 from conv_attn.warc.shards import Shard
 
 SCAN = Stage("scan", ScanSettings, "crawl/pages")
 LEDGER = "crawl/ledger.json"
 PREVALENCE = "crawl/prevalence.json"
 FAILURES = "crawl/failures.json"
+RECOUNTS = "crawl/recounts"
 SHARDS_REREAD = 200
 """A resumed scan compares the ends of so many shards, and only the sizes of the others."""
 TEXT_THREADS = 4
 """With `score_all`, a shard's text is hundreds of megabytes."""
 
 
+class ScanRecord(Record, total=False):
+    classifier: Card
+    """The part of its card that the report shows."""
+
+
 def unit_name(shard: str) -> str:
     return f"{SCAN.units}/{file_name(shard)}.parquet"
+
+
+def scan_settings(run: RunFolder) -> ScanSettings:
+    return ScanSettings(**run.stages()[SCAN.name]["settings"])
 
 
 def failures(run: RunFolder) -> dict[str, str]:
@@ -33,7 +49,7 @@ def failures(run: RunFolder) -> dict[str, str]:
     return dict(run.read_json(FAILURES)) if run.exists(FAILURES) else {}
 
 
-def shard_set(shards: Sequence[dict[str, Any]]) -> str:
+def shard_set(shards: Sequence[Counts]) -> str:
     """Identifies the shards from which a side table was made, and their scores: units may be deleted and made anew."""
     scores = (sum(one["scores"] for one in shard["strata"].values()) for shard in shards)
     return digest(*((one["shard"], one["fingerprint"], one["pages"]) for one in shards), *scores)
@@ -47,7 +63,7 @@ def check_scanned(run: RunFolder) -> None:
         raise UserError(f"{run.root} holds no finished scan. Run `conv-attn scan` into it, or run it again to resume.")
 
 
-def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequence[dict[str, Any]]) -> None:
+def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequence[Counts]) -> None:
     """Only committed shards are held to their content, so that a damaged one can be replaced."""
     fingerprints = {shard["shard"]: shard["fingerprint"] for shard in counts}
     known = (shard for shard in shards if fingerprints.get(shard.name))
@@ -63,14 +79,54 @@ def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequ
             )
 
 
-def find_pages(run: RunFolder, wanted: Sequence[dict[str, str]], columns: list[str]) -> Iterator[dict[str, Any]]:
+def find_pages(run: RunFolder, wanted: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
     """The `id` and the columns of the pages with a wanted `id` and `shard`, reading each shard once."""
-    by_shard = defaultdict(list)
-    for page in wanted:
-        by_shard[page["shard"]].append(page["id"])
 
-    def read(shard: str) -> Any:
-        pages = run.read_table(unit_name(shard), ["id", *columns])
-        return pages.filter(pc.field("id").isin(by_shard[shard])).to_pylist()
+    def read(own: pl.DataFrame) -> pl.DataFrame:
+        return run.read_frame(unit_name(own["shard"][0]), ["id", *columns]).join(
+            own, "id", "semi", maintain_order="left"
+        )
 
-    return chain.from_iterable(in_threads(read, by_shard, TEXT_THREADS))
+    return pl.concat(list(in_threads(read, wanted.partition_by("shard"), TEXT_THREADS)))
+
+
+def shard_counts(run: RunFolder) -> list[Counts]:
+    """Of every committed shard. Writes nothing."""
+    footers = checked_counts(run, Footers(run, SCAN.units).read())
+    return at_threshold(run, footers, save=False)
+
+
+def checked_counts(run: RunFolder, footers: list[Counts]) -> list[Counts]:
+    if not all("strata" in shard for shard in footers):
+        raise UserError(f"The pages in {run.root} have no strata, which this conv-attn needs. Scan into a new --out.")
+    return footers
+
+
+def unit_threshold(run: RunFolder) -> float | None:
+    """That of the units' footers, if there are any. A release that allowed no change did not record it apart."""
+    record = run.stages().get(SCAN.name) if run.has_units(SCAN) else None
+    return record["inputs"].get("unit_threshold", record["settings"]["threshold"]) if record else None
+
+
+def at_threshold(run: RunFolder, footers: Sequence[Counts], *, save: bool) -> list[Counts]:
+    """The units' footers, with the hits counted at the threshold in run.json."""
+    if not footers or (threshold := run.stages()[SCAN.name]["settings"]["threshold"]) == unit_threshold(run):
+        return list(footers)
+    kept = Footers(run, RECOUNTS)
+    known = {(one["unit"], one["threshold"]): one for one in (kept.save() if save else kept.read())}
+
+    def counts(footer: Counts) -> Counts:
+        return known.get((shard_set([footer]), threshold)) or recount(run, footer, threshold, save=save)
+
+    return list(in_threads(counts, footers))
+
+
+def recount(run: RunFolder, footer: Counts, threshold: float, *, save: bool) -> Counts:
+    marks = {"truncated"} & footer.keys()
+    pages = run.read_table(unit_name(footer["shard"]), [*TALLIED, *marks])
+    counts = Counts({**footer, **tally(pages, threshold), "unit": shard_set([footer]), "threshold": threshold})
+    if marks:
+        counts["truncated"] = count_truncated(pages, threshold)
+    if save:
+        run.write_table(f"{RECOUNTS}/{file_name(footer['shard'])}.parquet", pa.table({"none": pa.nulls(0)}), counts)
+    return counts

@@ -2,15 +2,12 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from typing import Any
 
-from conv_attn.prevalence.scan.truncation import total_truncated
+from conv_attn.prevalence.results import Counts, Ledger
 from conv_attn.warc.pages import INCOMPLETE
 
 
-def build_ledger(
-    shards: Sequence[dict[str, Any]], failed: dict[str, str], listed: int, duplicates: int | None
-) -> dict[str, Any]:
+def build_ledger(shards: Sequence[Counts], failed: dict[str, str], listed: int, duplicates: int | None) -> Ledger:
     """From each committed shard's counts, and the cause of each failure by shard name."""
     dropped: Counter[str] = Counter()
     for shard in shards:
@@ -30,3 +27,38 @@ def build_ledger(
             "with_incomplete_record": sorted(shard["shard"] for shard in shards if INCOMPLETE in shard["dropped"]),
         },
     }
+
+
+def total_truncated(shards: Sequence[Counts]) -> dict[str, int] | None:
+    """Over the `shards` that have the count, since earlier releases kept none."""
+    total: Counter[str] = Counter()
+    for shard in _counted(shards):
+        total.update(shard["truncated"], seem_whole=shard["seem_whole"], shards=1)
+    return dict(total) or None
+
+
+def truncation_cautions(shards: Sequence[Counts]) -> list[str]:
+    cut, counted = total_truncated(shards), _counted(shards)
+    if not (cut and cut["pages"]):
+        return []
+
+    def total(*names: str) -> int:
+        return sum(shard[name] for shard in counted for name in names)
+
+    part = f"In the {len(counted):,} of {len(shards):,} shards that have this count, the"
+    text = (
+        f"{part if len(counted) < len(shards) else 'The'} crawler marked "
+        f"{cut['pages']:,} of {total('pages'):,} pages as truncated, with "
+        f"{cut['words'] / max(1, total('words')):.1%} of all words, and {cut['hits']:,} of "
+        f"{total('certain_hits', 'drawn_hits'):,} hits, with "
+        f"{cut['hit_words'] / max(1, total('certain_words', 'drawn_words')):.1%} of the hits' words. "
+        "What was cut off is in neither share. If conversations lost more of their words than other pages did, as long "
+        "transcripts would, the share of words is too low; one that stood wholly past the cut is missed."
+    )
+    if cut["seem_whole"]:
+        text += f" Yet {cut['seem_whole']:,} of the marked pages end in </html>: older dumps mark whole pages too."
+    return [text]
+
+
+def _counted(shards: Sequence[Counts]) -> list[Counts]:
+    return [shard for shard in shards if "truncated" in shard]

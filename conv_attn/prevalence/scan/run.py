@@ -11,17 +11,18 @@ from typing import Any
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.io.hashing import digest
+from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as store
 from conv_attn.prevalence.scan.counted import counted_estimate
-from conv_attn.prevalence.scan.counts import Counts, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.duplicates import Plan, survivors
-from conv_attn.prevalence.scan.files import SCAN
+from conv_attn.prevalence.scan.files import SCAN, ScanRecord, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.ledger import build_ledger
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.prevalence.summary import write_prevalence
 from conv_attn.runs.footers import UNITS_A_FILE, Footers
 from conv_attn.runs.progress import progress
 from conv_attn.runs.run import RunFolder
+from conv_attn.runs.status import Snapshot
 from conv_attn.warc.failures import Failures
 from conv_attn.warc.pace import LONGEST_WAIT, PATIENCE, Limit
 from conv_attn.warc.shards import Shard, list_shards, warc_wet_twins
@@ -58,7 +59,7 @@ class ScanRun:
         self.unit_settings = replace(settings, threshold=unit_threshold(run) or settings.threshold)
         inputs = {"listing": listing, "unit_threshold": self.unit_settings.threshold}
         recorded = {name: value for name, value in asdict(settings).items() if name != "by_size"}
-        self.record: dict[str, Any] = {"settings": recorded, "inputs": inputs, "notices": notices}
+        self.record: ScanRecord = {"settings": recorded, "inputs": inputs, "notices": notices}
         self.footers = Footers(run, SCAN.units)
         self.committed = checked_counts(run, self.footers.read())
         done = {shard["shard"] for shard in self.committed}
@@ -86,12 +87,13 @@ class ScanRun:
         self.record["settings"]["classifier"] = self.settings.classifier or classifier.root
         self.record["inputs"]["classifier"] = classifier.revision()
         self.record["inputs"]["training_pages"] = classifier.screen().training_digest
-        self.record["classifier"] = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
+        shown: Any = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}
+        self.record["classifier"] = shown
         self.record["credits"] = card.get("credits", [])
         self.record["notices"] = list(dict.fromkeys(self.record["notices"] + card["notices"]))
         self.folder.check(SCAN, self.record, covers_units=True)
 
-    def snapshot(self) -> dict[str, Any]:
+    def snapshot(self) -> Snapshot:
         """For `status`. Another thread calls this."""
         done, failed = list(self.committed), self.failed or self.failures.by_shard()
         limit = self.ask_limit()
@@ -130,7 +132,7 @@ class ScanRun:
         finally:
             self._save_failures()
 
-    def _take(self, index: int, outcome: dict[str, Any] | Exception) -> None:
+    def _take(self, index: int, outcome: Counts | Exception) -> None:
         if isinstance(outcome, DamagedShardError):
             self._set_aside(index, self.unread[index], str(outcome))
         elif isinstance(outcome, Exception):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -14,10 +14,10 @@ from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen
 from conv_attn.classifier.words import fold, hash_folded, split_words
 from conv_attn.io.hashing import digest, uniform
+from conv_attn.prevalence.results import Counts, Screened
 from conv_attn.prevalence.scan.excerpts import best_spans
 from conv_attn.prevalence.scan.keys import exact_key, near_keys
-from conv_attn.prevalence.scan.strata import STRATA, stratum_numbers, tally
-from conv_attn.prevalence.scan.truncation import count_truncated
+from conv_attn.prevalence.scan.strata import STRATA, count_truncated, stratum_numbers, tally
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.warc.pages import Page, Tally, read_pages
 from conv_attn.warc.shards import Shard
@@ -49,11 +49,11 @@ SCREENED = pa.schema(
 
 def screen_shard(
     shard: Shard, screen: Screen, settings: ScanSettings, on_page: Callable[[], object] = lambda: None
-) -> tuple[pa.Table, dict[str, Any]]:
+) -> tuple[pa.Table, Screened]:
     """A row for each page, and the shard's counts. Only pages that BERT is to read keep their text."""
     read, seem_whole = Tally(), 0
 
-    def rows() -> Iterator[dict[str, Any]]:
+    def rows() -> Iterator[dict[str, object]]:
         nonlocal seem_whole
         for page in read_pages(shard, settings.language, read):
             on_page()
@@ -65,7 +65,7 @@ def screen_shard(
     while batch := list(islice(stream, PAGES_AT_ONCE)):
         batches.append(pa.RecordBatch.from_pylist(batch, SCREENED))
     pages = pa.Table.from_batches(batches, SCREENED)
-    counts = {
+    counts: Screened = {
         "shard": shard.name,
         "fingerprint": shard.fingerprint(),
         "records": read.records,
@@ -77,7 +77,7 @@ def screen_shard(
     return pages, counts
 
 
-def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, Any]:
+def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings) -> dict[str, object]:
     folded = fold(page.lowered)
     hashes, key = hash_folded(folded), exact_key(folded)
     scores = screen.scores_of(hashes)
@@ -107,7 +107,7 @@ def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings
     }
 
 
-def score_shard(screened: pa.Table, bert: Bert, settings: ScanSettings) -> tuple[pa.Table, dict[str, Any]]:
+def score_shard(screened: pa.Table, counts: Screened, bert: Bert, settings: ScanSettings) -> tuple[pa.Table, Counts]:
     """The pages as they are stored, and the counts that the estimate needs."""
     is_included = pc.is_valid(screened["windows"])
     included = screened.select(["windows", "words", "passed"]).filter(is_included)
@@ -120,4 +120,5 @@ def score_shard(screened: pa.Table, bert: Bert, settings: ScanSettings) -> tuple
     pages = screened.drop_columns(["passed", "windows"])
     for name, column in (("score", pa.array(scores, pa.float64())), ("stratum", pa.array(strata, pa.string()))):
         pages = pages.add_column(pages.schema.get_field_index("text"), name, column.take(places))
-    return pages, tally(pages, settings.threshold) | {"truncated": count_truncated(pages, settings.threshold)}
+    cut = count_truncated(pages, settings.threshold)
+    return pages, Counts({**counts, **tally(pages, settings.threshold), "truncated": cut})

@@ -1,6 +1,7 @@
 """The audit's strata, and the sums over a shard's pages from which every estimate is made."""
 
 from collections import Counter
+from collections.abc import Sequence
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -8,6 +9,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
+
+from conv_attn.prevalence.results import PageSums
 
 SCREENED_OUT = "screened out"
 _FLOORS = {"passed": (0.9, 0.5, 0.1, 0.02, 0), SCREENED_OUT: (0.5, 0)}
@@ -36,12 +39,12 @@ def host(url: str) -> str:
         return "unknown"
 
 
-def tally(pages: pa.Table, threshold: float) -> dict[str, Any]:
-    """Of the columns TALLIED. `certain` pages all went to BERT, and `drawn` ones as part of the random share."""
+def tally(pages: pa.Table, threshold: float) -> PageSums:
+    """Of the columns TALLIED."""
     scored = pages.select(TALLIED).filter(pc.is_valid(pages["score"]))
     words, inclusion, score = (scored[name].to_numpy().astype(float) for name in ("words", "inclusion", "score"))
     hit, stratum = score >= threshold, scored["stratum"].to_numpy()
-    counts: dict[str, Any] = {"pages": len(pages), "words": pc.sum(pages["words"], min_count=0).as_py()}
+    counts: Any = {"pages": len(pages), "words": pc.sum(pages["words"], min_count=0).as_py()}
     for name, among in (("certain", inclusion == 1), ("drawn", inclusion < 1)):
         counts[name], counts[f"{name}_hits"] = int(among.sum()), int((among & hit).sum())
         counts[f"{name}_words"], counts[f"{name}_squares"] = (int((words[among & hit] ** n).sum()) for n in (1, 2))
@@ -63,10 +66,18 @@ def tally(pages: pa.Table, threshold: float) -> dict[str, Any]:
     return counts | {"hosts": dict(hosts), "in_training": pc.sum(pages["in_training"], min_count=0).as_py()}
 
 
-def total_strata(shards: list[dict[str, Any]]) -> dict[str, Counter[str]]:
+def total_strata(shards: Sequence[PageSums]) -> dict[str, Counter[str]]:
     """The strata that have pages. `scored` counts their members; the other sums are weighted back to the crawl."""
     totals: dict[str, Counter[str]] = {name: Counter() for name in STRATA}
     for shard in shards:
         for name, sums in shard["strata"].items():
             totals[name].update(sums)
     return {name: sums for name, sums in totals.items() if sums}
+
+
+def count_truncated(pages: pa.Table, threshold: float) -> dict[str, int]:
+    counts = tally(pages.select(TALLIED).filter(pages["truncated"]), threshold)
+    hits = {"hits": "hits", "hit_words": "words"}
+    return {name: counts[name] for name in ("pages", "words")} | {
+        name: counts[f"certain_{part}"] + counts[f"drawn_{part}"] for name, part in hits.items()
+    }

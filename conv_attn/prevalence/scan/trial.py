@@ -3,28 +3,41 @@
 from __future__ import annotations
 
 import io
+import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
+import numpy as np
+
+from conv_attn.classifier.folder import CARD, ClassifierFolder
 from conv_attn.classifier.scoring import best_windows, score_pages
-from conv_attn.classifier.screen import Screen
+from conv_attn.classifier.screen import BITS, Screen
+from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.words import split_words
 from conv_attn.errors import UserError
+from conv_attn.models.checkpoints import find_checkpoint
+from conv_attn.prevalence.results import Trial
 from conv_attn.prevalence.scan.shard import screen_page
-from conv_attn.prevalence.settings import ScanSettings
+from conv_attn.prevalence.settings import PlanSettings, ScanSettings
 from conv_attn.warc.download import size_of
 from conv_attn.warc.pages import Page, Tally, read_pages
-from conv_attn.warc.shards import Shard
+from conv_attn.warc.shards import Shard, default_connections
 from conv_attn.warc.stream import DamagedShardError
 
 if TYPE_CHECKING:
     from conv_attn.classifier.bert import Bert
 
 
+log = logging.getLogger(__name__)
+
 SHARDS = 3
 KEPT_PAGES = 400
+
+
+UNTRAINED_FALSE_ALARMS = 0.004
+"""About what docs/classifier.md measures."""
 
 
 @dataclass
@@ -69,7 +82,7 @@ def time_reading(
             with shard.open() as file:
                 size = read = size_of(file)
                 for page in read_pages(_Opened(file), settings.language, Tally()):
-                    passed = screen_page(page, shard, screen, settings)["passed"]
+                    passed = bool(screen_page(page, shard, screen, settings)["passed"])
                     reading.pages, reading.passed = reading.pages + 1, reading.passed + passed
                     if len(kept[passed]) < KEPT_PAGES:
                         kept[passed].append(page)
@@ -99,3 +112,48 @@ def time_scoring(pages: Sequence[Page], screen: Screen, bert: Bert, threshold: f
         part = slice(len(scores), len(scores) + size)
         scores += score_pages(bert, windows[part], [len(one) for one in words[part]])
     return Scoring(len(scores), sum(score >= threshold for score in scores), time.monotonic() - started)
+
+
+def run_trial(
+    scan: ScanSettings, shards: list[Shard], location: str, train: TrainSettings | None, plan: PlanSettings
+) -> Trial:
+    """`location` is the classifier's, which `train` may have yet to make."""
+    import torch
+
+    from conv_attn.classifier.bert import Bert
+
+    device = "cuda" if scan.gpus != 0 and torch.cuda.is_available() else "cpu"
+    torch.set_num_threads(1)
+    trained = bool(scan.classifier) or ClassifierFolder.at(location).exists(CARD)
+    if trained:
+        classifier = ClassifierFolder.open(location)
+        with classifier.checkpoint(classifier.revision()) as checkpoint:
+            screen, bert = classifier.screen(), Bert.load(checkpoint, device)
+    else:
+        # These judge nothing, and take as long as trained ones.
+        assert train
+        screen = Screen(np.zeros(1 << BITS, np.float32), 0, 1, train.window_words)
+        bert = Bert.load(find_checkpoint(train.base_model), device)
+
+    log.info("plan: a trial of up to %g seconds.", plan.trial_seconds)
+    reading, pages = time_reading(shards, screen, scan, plan.trial_seconds / 2)
+    scoring = time_scoring(pages[: reading.passed or None], screen, bert, scan.threshold, plan.trial_seconds / 2)
+    # Half a page more, since a short trial that sees none does not show that there are none.
+    passes = min(1.0, (reading.passed + 0.5) / reading.pages)
+    called = passes * (scoring.hits * bool(reading.passed) + 0.5) / (scoring.pages + 1)
+    if not trained and train:
+        passes, called = train.screen_pass, UNTRAINED_FALSE_ALARMS
+    return {
+        "listed": len(shards),
+        "connections": scan.connections or default_connections(shards),
+        "trained": trained,
+        "device": device,
+        "pages_read": reading.pages,
+        "pages_scored": scoring.pages,
+        "pages_a_shard": reading.a_shard(reading.pages),
+        "gigabytes_a_shard": reading.a_shard(reading.bytes_read) / 1e9,
+        "seconds_a_shard": reading.a_shard(reading.seconds),
+        "bert_seconds_a_page": scoring.seconds / scoring.pages,
+        "passes_screen": passes,
+        "false_alarms": max(called / 2, called - plan.rate),
+    }

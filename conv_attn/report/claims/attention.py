@@ -7,7 +7,7 @@ from conv_attn.corpus.settings import WindowSettings
 from conv_attn.report.claims.contrasts import Contrast
 from conv_attn.report.claims.evidence import Evidence, weigh
 from conv_attn.report.claims.paper import ORDERINGS, SEPARATION, Ordering, Verdict, as_measured
-from conv_attn.report.measurements import ROLES, Measurement, Model, where
+from conv_attn.report.measurements import ROLES, Measurement, Model
 from conv_attn.report.tables import METRICS, interval, span
 from conv_attn.wording import listed
 
@@ -127,7 +127,7 @@ def _describe(contrast: Contrast, evidence: Evidence) -> str:
 def _separation(measurement: Measurement) -> Verdict:
     if not (measurement.playing("conversation") and any(map(measurement.playing, ROLES[1:]))):
         return Verdict(SEPARATION, "not measured", caveats=("it needs conversation and another of the roles",))
-    probes = where(measurement.table("separation"), metric="probe_accuracy").to_pylist()
+    probes = measurement.table("separation").filter(metric="probe_accuracy").to_dicts()
     count = len(measurement.roles)
     measured = f"Probe accuracy on {count} domains: " + "; ".join(f"{one['block']} {span(one)}" for one in probes)
     if all(one["ci_low"] is not None and one["ci_low"] > 1 - 1 / count for one in probes):

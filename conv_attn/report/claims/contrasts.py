@@ -6,18 +6,18 @@ Each domain's stored interval gives back its variance, so a whole-model differen
 from __future__ import annotations
 
 import math
-from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+import polars as pl
 from scipy import special
 
 from conv_attn.attention.estimates import Estimate
 from conv_attn.attention.layout import band_shares
 from conv_attn.attention.sums import Array, Moments, Ratio
 from conv_attn.report.claims.paper import Depths
-from conv_attn.report.measurements import Measurement, where
+from conv_attn.report.measurements import Measurement
 from conv_attn.report.tables import VALUES, Row
 
 FULL = 0.99
@@ -67,9 +67,7 @@ class Domains:
         self.freedom = {name: self._freedom(name) for name in self.counts}
         self.cover = band_shares(measurement.layers, measurement.depth).sum(1)
         """How much of each band of depth the layers that attend fill: all of it, unless the model is a hybrid."""
-        self.bands: dict[tuple[str, str], list[Row]] = defaultdict(list)
-        for row in measurement.table("by_depth").sort_by("depth").to_pylist():
-            self.bands[row["domain"], row["metric"]].append(row)
+        self.bands = measurement.table("by_depth").sort("depth").rows_by_key(["domain", "metric"], named=True)
 
     def is_short(self, name: str) -> bool:
         counts = self.counts[name]
@@ -84,8 +82,8 @@ class Domains:
 
     def best_head(self, pairs: Sequence[tuple[str, str]], metric: str) -> list[Contrast]:
         """Of the head whose least certain difference is the most certain to be positive."""
-        heads = where(self.measurement.table("heads"), metric=metric)
-        rows = {name: where(heads, domain=name).to_pylist() for name in {name for pair in pairs for name in pair}}
+        heads = self.measurement.table("heads").filter(metric=metric)
+        rows = {name: heads.filter(domain=name).to_dicts() for name in {name for pair in pairs for name in pair}}
         differences = [self._differences(pair, [rows[name] for name in pair], None) for pair in pairs]
         scores = np.min([one.value / one.variance**0.5 for one, _ in differences], axis=0)
         best = int(np.argmax(np.nan_to_num(scores, nan=-np.inf)))
@@ -100,13 +98,15 @@ class Domains:
         several = any(self.counts[name]["corpora"] > 1 for name in (first, second))
         return Contrast(first, second, metric, documents, corpora if several else None)
 
-    def _rows(self, name: str, metric: str, depths: Depths | None) -> list[Row]:
+    def _rows(self, name: str, metric: str, depths: Depths | None) -> Sequence[Row]:
         if depths is None:
             return [self.counts[name][metric]]
         return self.bands[name, metric]
 
     @np.errstate(divide="ignore", invalid="ignore")
-    def _differences(self, names: Sequence[str], sides: Sequence[list[Row]], depths: Depths | None) -> list[Estimate]:
+    def _differences(
+        self, names: Sequence[str], sides: Sequence[Sequence[Row]], depths: Depths | None
+    ) -> list[Estimate]:
         """Over documents, and across corpora. There a side that has only one brings its interval over documents."""
         documents, corpora, weights = [], [], None if depths is None else self.cover * depths
         for name, rows in zip(names, sides, strict=True):
@@ -120,10 +120,9 @@ class Domains:
         counts, tokens = self.counts[name], self.measurement.settings["tokens"]
         if counts["groups"] == 1 or counts["tokens"] == counts["groups"] * tokens == counts["documents"] * tokens:
             return float(counts["groups"] - 1)
-        sizes: Counter[object] = Counter()
-        for index, row in enumerate(where(self.measurement.table("documents"), domain=name).to_pylist()):
-            sizes[index if row["group"] is None else row["group"]] += row["tokens"]
-        units = np.array(list(sizes.values()), float)
+        own = self.measurement.table("documents").filter(domain=name).with_row_index("alone")
+        by_unit = own.group_by("group", pl.when(pl.col("group").is_null()).then("alone"), maintain_order=True)
+        units = by_unit.agg(pl.sum("tokens"))["tokens"].to_numpy().astype(float)
         return float(Estimate.of(Moments(np.asarray(Moments.of(Ratio(units, units)).sums).sum(-1))).freedom)
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from conv_attn.prevalence.intervals import ENOUGH_SHARDS, HIDDEN_SHARE
+from conv_attn.prevalence.results import Estimate
 from conv_attn.report.claims.paper import (
     AUTHENTIC,
     LIMITS,
@@ -49,8 +50,9 @@ def _judge(claim: Limit, crawl: Crawl) -> Verdict:
         return Verdict(claim, "undecided", measured, ("one shard describes only itself",))
 
     shares = [share]
-    if (deduplicated := (crawl.prevalence.get("deduplicated") or {}).get("audited")) and claim is not AUTHENTIC:
-        shares += filter(None, [_share(claim, deduplicated)])
+    deduplicated = crawl.prevalence.get("deduplicated")
+    if deduplicated and deduplicated["audited"] and claim is not AUTHENTIC:
+        shares += filter(None, [_share(claim, deduplicated["audited"])])
     first, *others = (_outcome(one, claim.limit) for one in shares)
     if first == "undecided":
         return Verdict(claim, first, measured, ("the limit lies within the interval",))
@@ -68,9 +70,9 @@ def _judge(claim: Limit, crawl: Crawl) -> Verdict:
     return Verdict(claim, first, measured, (*caveats, *_scope(crawl)))
 
 
-def _share(claim: Limit, estimate: Row) -> Row | None:
+def _share(claim: Limit, estimate: Estimate) -> Row | None:
     if claim is AUTHENTIC:
-        return (estimate.get("kinds") or {}).get("authentic_share_of_dialogue")
+        return kinds["authentic_share_of_dialogue"] if (kinds := estimate.get("kinds")) else None
     if claim is PRETRAINING:
         words = estimate["words"]
         return {name: words[name] and WEB_SHARE * words[name] for name in words if name.startswith(("value", "ci_"))}
@@ -83,12 +85,12 @@ def _outcome(share: Row, limit: float) -> Outcome:
     return "reversed" if share["ci_low"] is not None and share["ci_low"] > limit else "undecided"
 
 
-def _needs_assumption(claim: Limit, share: Row, audited: Row) -> bool:
+def _needs_assumption(claim: Limit, share: Row, audited: Estimate) -> bool:
     return bool(audited["assumption"] if claim is AUTHENTIC else share["ci_high_no_assumption"] > claim.limit)
 
 
 def _scope(crawl: Crawl) -> Iterator[str]:
-    if (language := crawl.settings["language"]) != "all":
+    if (language := crawl.settings.language) != "all":
         yield f"for pages in the language '{language}'"
     if (shards := crawl.prevalence["counted"]["shards"]) < ENOUGH_SHARDS:
         yield f"rough, from {shards} shards"

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
 
+from conv_attn.prevalence import results
 from conv_attn.report.claims.paper import PAGES
 from conv_attn.report.figures.looks import GREY, ROLE_LOOKS, Look, Looks
 from conv_attn.report.figures.plots import CHARACTER, Plot, label, panels
@@ -32,7 +33,7 @@ def funnel(crawl: Crawl) -> Plot:
     ledger, counted, audited = crawl.ledger, crawl.prevalence["counted"], crawl.prevalence.get("audited")
     steps = {"Records read": ledger["records"], "Pages with text in the language": ledger["pages"]}
     steps["Passed the screen"] = ledger["passed_screen"]
-    if crawl.settings["score_all"]:
+    if crawl.settings.score_all:
         steps["Called conversation, passed or not"] = counted["hits"]
     else:
         steps["Of those, called conversation"] = counted["hits"] - counted["screened_out_hits"]
@@ -48,7 +49,7 @@ def funnel(crawl: Crawl) -> Plot:
     return Plot("funnel", caption, partial(_funnel, steps, estimates))
 
 
-def _funnel(steps: dict[str, int], estimates: dict[str, Row]) -> Figure:
+def _funnel(steps: dict[str, int], estimates: Mapping[str, Row]) -> Figure:
     names = [*steps, *estimates]
     texts = [f"{count:,}" for count in steps.values()]
     texts += [span(one, ",.0f") if one["value"] is not None else "no value" for one in estimates.values()]
@@ -76,7 +77,7 @@ def prevalence_plots(name: str, crawls: Sequence[Crawl]) -> Iterator[Plot]:
     dated = all(is_dump(crawl.name) for crawl in crawls)
     places = {crawl.name: _year(crawl.name) if dated else number for number, crawl in enumerate(crawls)}
     found: dict[str, dict[float, Row]] = {}
-    for method, crawl in product(TITLES, crawls):
+    for method, crawl in product(results.METHODS, crawls):
         if (one := crawl.prevalence.get(method)) and one["value"] is not None:
             found.setdefault(method, {})[places[crawl.name]] = one
     if found:

@@ -6,18 +6,18 @@ from collections.abc import Iterator, Sequence
 from functools import partial
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
+import polars as pl
 
 from conv_attn.report.figures.looks import GREY, Looks
 from conv_attn.report.figures.plots import Plot, few_ticks, label, panels, paper_name
-from conv_attn.report.measurements import Measurement, distinct, where
+from conv_attn.report.measurements import Measurement, distinct
 from conv_attn.report.tables import VALUES, metric_label
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-Panel = tuple[pa.Table, str, str]
+Panel = tuple[pl.DataFrame, str, str]
 """A table, the metric to take from it, and the label of the y axis."""
 OVER = {"layer": "by layer, averaged over the heads", "head": "by head, averaged over the layers"}
 BANDS = "Bands are 95% intervals."
@@ -30,7 +30,7 @@ def distance_profiles(measurement: Measurement, looks: Looks) -> Iterator[Plot]:
     for number, axis in ((2, "layer"), (3, "head")):
         differences = measurement.table(f"by_{axis}_differences")
         for baseline in distinct(differences, "baseline"):
-            panel = where(differences, baseline=baseline), "distance", f"Minus {label(baseline, 18)}"
+            panel = differences.filter(baseline=baseline), "distance", f"Minus {label(baseline, 18)}"
             name = paper_name(number, f"distance-by-{axis}-minus", baseline)
             caption = f"Attention distance {OVER[axis]}, minus that in {baseline}. {BANDS}"
             yield Plot(name, caption, partial(_lines, [[panel]], axis, looks), f"Figure {number}")
@@ -41,7 +41,7 @@ def entropy_profiles(measurement: Measurement, looks: Looks) -> Iterator[Plot]:
     for number, axis in ((5, "layer"), (6, "head"), (9, "layer"), (10, "head")):
         differences = measurement.table(f"by_{axis}_differences")
         tables = [(measurement.table(f"by_{axis}"), "")] + [
-            (where(differences, baseline=baseline), f"Minus {label(baseline, 18)}")
+            (differences.filter(baseline=baseline), f"Minus {label(baseline, 18)}")
             for baseline in distinct(differences, "baseline")[:1]
         ]
         if number < 9:
@@ -87,12 +87,12 @@ def positions(measurement: Measurement, looks: Looks) -> Plot:
 def embeddings(measurement: Measurement, looks: Looks) -> Iterator[Plot]:
     """Nothing if the run has too few windows for it."""
     points = measurement.table("embeddings")
-    if not points["x"].null_count:
+    if not points["x"].null_count():
         caption = "t-SNE of each window's mean hidden state. Distances in it are not to scale: see the table below."
         yield Plot(paper_name(8, "t-sne"), caption, partial(_clouds, points, looks), "Figure 8")
 
 
-def _clouds(points: pa.Table, looks: Looks) -> Figure:
+def _clouds(points: pl.DataFrame, looks: Looks) -> Figure:
     blocks = distinct(points, "block")
     legend: Looks = {name: looks[name] | {"linestyle": ""} for name in distinct(points, "domain")}
     figure, places = panels(
@@ -101,7 +101,7 @@ def _clouds(points: pa.Table, looks: Looks) -> Figure:
     size = min(4.5, max(1.5, (6000 / len(points)) ** 0.5))
     for axes, block in zip(places, blocks, strict=True):
         for domain, look in legend.items():
-            cloud = where(points, block=block, domain=domain)
+            cloud = points.filter(block=block, domain=domain)
             axes.plot(cloud["x"].to_numpy(), cloud["y"].to_numpy(), ms=size, mew=0, alpha=0.7, **look)
         axes.set(xticks=[], yticks=[], title=f"{block.capitalize()} layer ({cloud['layer'][0]})")
         axes.spines[:].set(visible=True, color="0.7")
@@ -125,9 +125,9 @@ def _lines(rows: Sequence[Sequence[Panel]], axis: str, looks: Looks, *, shared: 
 def draw_lines(axes: Axes, panel: Panel, axis: str, looks: Looks) -> None:
     """At most 16 points of a line have a marker, which tells the lines apart in grey."""
     table, metric, side = panel
-    table = where(table, metric=metric)
+    table = table.filter(metric=metric)
     for name in distinct(table, "domain"):
-        rows = where(table, domain=name)
+        rows = table.filter(domain=name)
         x, value, low, high = (rows[column].to_numpy() for column in (axis, *VALUES))
         axes.fill_between(x, low, high, color=looks[name]["color"], alpha=0.2, linewidth=0)
         size, width = (0, 0.5) if len(x) > 128 else (2.8, 1)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import TYPE_CHECKING
 
 import numpy as np
-import pyarrow as pa
+import polars as pl
 from numpy.typing import NDArray
 
 from conv_attn.report.figures.plots import (
@@ -22,7 +22,7 @@ from conv_attn.report.figures.plots import (
     paper_name,
     safe_name,
 )
-from conv_attn.report.measurements import Measurement, distinct, where
+from conv_attn.report.measurements import Measurement, distinct
 from conv_attn.report.tables import metric_label
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ def difference_maps(measurement: Measurement, metric: str) -> Iterator[Plot]:
     """One for each baseline. That of distance is Figure 1."""
     differences = measurement.table("differences")
     for baseline in distinct(differences, "baseline"):
-        maps = grids(where(differences, baseline=baseline), metric)
+        maps = grids(differences.filter(baseline=baseline), metric)
         sizes = np.abs(np.stack(list(maps.values())))
         # A few extreme heads among thousands would leave all others white.
         limit = float(np.nanquantile(sizes, 0.995 if sizes[0].size >= MANY_HEADS else 1)) or 1.0
@@ -68,15 +68,10 @@ def _of_hybrid(measurement: Measurement) -> str:
     return " Only the layers that attend are shown." if len(measurement.layers) < measurement.depth else ""
 
 
-def grids(table: pa.Table, metric: str) -> Grids:
+def grids(table: pl.DataFrame, metric: str) -> Grids:
     """Each domain's numbers as [layers that attend, heads]. A missing one is NaN."""
-    result, table = {}, where(table, metric=metric)
-    for domain in distinct(table, "domain"):
-        rows = where(table, domain=domain)
-        layer, head = np.unique(rows["layer"].to_numpy(), return_inverse=True)[1], rows["head"].to_numpy()
-        result[domain] = np.full((layer.max() + 1, head.max() + 1), np.nan)
-        result[domain][layer, head] = rows["value"].to_numpy()
-    return result
+    wide = table.filter(metric=metric).pivot("head", index=["domain", "layer"], values="value")
+    return {name: wide.filter(domain=name).drop("domain", "layer").to_numpy() for name in distinct(wide, "domain")}
 
 
 def _draw(maps: Grids, numbers: list[int], title: str, low: float, high: float, clipped: bool) -> Figure:

@@ -7,12 +7,12 @@ from functools import partial
 from itertools import product
 from typing import TYPE_CHECKING
 
-import pyarrow as pa
+import polars as pl
 
 from conv_attn.report.figures.curves import BANDS, draw_lines, share_scale
 from conv_attn.report.figures.looks import GREY, Looks
 from conv_attn.report.figures.plots import CHARACTER, Plot, few_ticks, label, panels, safe_name
-from conv_attn.report.measurements import Model, distinct, where
+from conv_attn.report.measurements import Model, distinct
 from conv_attn.report.tables import Row, metric_label
 
 if TYPE_CHECKING:
@@ -60,11 +60,11 @@ def _forest(rows: dict[str, Row], baseline: str, looks: Looks) -> Figure:
 
 def models_by_depth(models: Sequence[Model], looks: Looks) -> Iterator[Plot]:
     """For each baseline that two models have. Where they share none, the domains' own values are shown."""
-    by_baseline: dict[str, dict[str, pa.Table]] = {}
+    by_baseline: dict[str, dict[str, pl.DataFrame]] = {}
     for model in models:
         compared = model.main.table("by_layer_differences")
         for baseline in distinct(compared, "baseline"):
-            by_baseline.setdefault(baseline, {})[model.name] = where(compared, baseline=baseline)
+            by_baseline.setdefault(baseline, {})[model.name] = compared.filter(baseline=baseline)
     shared = {baseline: tables for baseline, tables in by_baseline.items() if len(tables) > 1}
     for baseline, tables in shared.items():
         caption = f"Each model's layers by relative depth, minus {baseline}. {BANDS}"
@@ -75,7 +75,7 @@ def models_by_depth(models: Sequence[Model], looks: Looks) -> Iterator[Plot]:
         yield Plot("by-depth", f"Each model's layers by relative depth. {BANDS}", draw)
 
 
-def _depths(tables: dict[str, pa.Table], side: str, looks: Looks) -> Figure:
+def _depths(tables: dict[str, pl.DataFrame], side: str, looks: Looks) -> Figure:
     """A row for each model, and one scale for each metric."""
     legend = {name: looks[name] for table in tables.values() for name in distinct(table, "domain")}
     figure, places = panels(len(tables), len(SHOWN), 1.25, legend=legend, gap=0.68, above=0.35, wraps=True)

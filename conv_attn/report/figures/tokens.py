@@ -9,10 +9,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from conv_attn.attention.examples import Example, ExampleText
 from conv_attn.report.figures.fonts import MONO
 from conv_attn.report.figures.plots import Plot, check_width, figure_width, label, paper_name, safe_name
 from conv_attn.report.measurements import ROLES
-from conv_attn.report.tables import Row
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -24,7 +24,7 @@ SHADE = "#F0781E"
 FIRST_FIGURE = 11
 
 
-def token_figures(example: Row, roles: dict[str, str | None]) -> dict[str, Plot]:
+def token_figures(example: Example, roles: dict[str, str | None]) -> dict[str, Plot]:
     """By domain, on one scale. Each role's first domain has the paper's number."""
     top = max((max(text["entropy"]) for text in example["texts"]), default=0) or 1.0
     head, plots = f"layer {example['layer']}, head {example['head']}", {}
@@ -40,7 +40,7 @@ def token_figures(example: Row, roles: dict[str, str | None]) -> dict[str, Plot]
     return plots
 
 
-def _draw(text: Row, title: str, top: float) -> Figure:
+def _draw(text: ExampleText, title: str, top: float) -> Figure:
     from matplotlib.colors import LinearSegmentedColormap
     from matplotlib.figure import Figure
 

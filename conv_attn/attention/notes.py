@@ -1,18 +1,40 @@
-"""How each domain's sample came about, and what a reader of its results should know of that."""
+"""How a run's samples were drawn and its layers measured, and what a reader of its results should know of that."""
 
 from collections import Counter
-from collections.abc import Iterator
-from typing import Any
+from collections.abc import Collection, Iterator
+from typing import TypedDict
 
 from conv_attn.attention.estimates import share_interval
-from conv_attn.corpus.sampling import Sample, reading_cautions
+from conv_attn.attention.layout import Layout
+from conv_attn.attention.sums import Method, middle_layer
+from conv_attn.corpus.sampling import Sample, SampleNotes, reading_cautions
 from conv_attn.corpus.settings import WindowSettings
 from conv_attn.corpus.windows import Window
 
 NAMED_CORPORA = 5
+OWN_WEIGHTS, UNRECORDED = "own weights", "unrecorded"
+"""These stand where a kernel's name would."""
+HALF_PRECISIONS = ("float16", "bfloat16")
 
 
-def describe_sample(sample: Sample[Window], settings: WindowSettings) -> dict[str, Any]:
+class Sampling(SampleNotes):
+    long_enough: dict[str, float]
+    grouped: int
+    shuffled: int
+
+
+class MethodNotes(TypedDict):
+    depth: int
+    layers: list[int]
+    middle_layer: int
+    heads: int
+    kernels: list[str]
+    precision: str | None
+    weights: list[str]
+    bypass: str | None
+
+
+def describe_sample(sample: Sample[Window], settings: WindowSettings) -> Sampling:
     windows = sample.items
     full = sum(len(window.tokens) == settings.tokens for window in windows)
     examined = len(windows) + sample.skipped.get("too_short", 0)
@@ -53,3 +75,32 @@ def sample_cautions(samples: dict[str, Sample[Window]], settings: WindowSettings
         yield f"Speaker labels are {done} only in windows of transcripts: {', '.join(changed)}."
     if settings.length == "natural":
         yield "Lengths are natural. Distance and entropy grow with length, so short texts score lower for that alone."
+
+
+def describe_methods(layout: Layout, methods: Collection[Method | None]) -> MethodNotes:
+    """The replicas and the parts of a resumed run may differ in their kernel, and in how they held the weights."""
+    known = [method for method in methods if method]
+    return {
+        "depth": layout.layers,
+        "layers": list(layout.numbers),
+        "middle_layer": middle_layer(layout.numbers, layout.layers),
+        "heads": layout.heads,
+        "kernels": sorted({name for method in methods for name in (method.kernels if method else [UNRECORDED])}),
+        "precision": min((method.precision for method in known), default=None),
+        "weights": sorted({method.weights for method in known}),
+        "bypass": min((method.bypass for method in known if method.bypass), default=None),
+    }
+
+
+def own_weights_warning(bypass: str) -> str:
+    return (
+        f"No kernel can stand in for this model's attention, because {bypass}. It is measured from its own attention "
+        "weights, a layer at a time, so memory grows with the square of the window's length."
+    )
+
+
+def half_precision_warning(precision: str, cure: str) -> str:
+    return (
+        f"The model computes in {precision}, whose rounding can move a head's values by more than a 95% interval's "
+        f"width. No interval allows for it. {cure}"
+    )

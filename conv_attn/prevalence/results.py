@@ -1,0 +1,157 @@
+"""What a scan, its audit and a plan give, as docs/run-folder.md has it. Early releases lack `NotRequired` keys."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
+
+if TYPE_CHECKING:
+    pass
+
+
+METHODS: tuple[Literal["audited", "counted"], ...] = ("audited", "counted")
+
+
+class PageSums(TypedDict):
+    """Sums over a shard's pages. `certain` pages all went to BERT, and `drawn` ones as part of the random share."""
+
+    pages: int
+    words: int
+    certain: int
+    certain_hits: int
+    certain_words: int
+    certain_squares: int
+    drawn: int
+    drawn_hits: int
+    drawn_words: int
+    drawn_squares: int
+    strata: dict[str, dict[str, float]]
+    hosts: dict[str, float]
+    in_training: int
+
+
+class ShardSums(PageSums):
+    shard: str
+
+
+class Screened(TypedDict):
+    shard: str
+    fingerprint: str
+    records: int
+    has_near_keys: bool
+    dropped: dict[str, int]
+    passed_screen: int
+    seem_whole: NotRequired[int]
+    read_on: NotRequired[str]
+
+
+class Counts(ShardSums, Screened, total=False):
+    """A unit's footer."""
+
+    truncated: dict[str, int]
+    scored_on: str
+    overflowed: int
+    unit: str
+    threshold: float
+    """With `unit`, of a recount."""
+
+
+class Share(TypedDict):
+    value: float | None
+    ci_low: float
+    ci_high: float
+    ci_high_no_assumption: float
+    assumption: str | None
+
+
+class Estimate(Share, total=False):
+    """Without pages it has no limits either. From `verified` on, the keys are the audit's."""
+
+    pages: int
+    hits: int
+    words: Share
+    warnings: list[str]
+    pretraining: Projection
+    shards: int
+    screened_out_hits: int
+    paper_style: dict[str, float]
+    verified: bool
+    labelled_by: list[str]
+    sample: int
+    labels: int
+    gaps: int
+    judge: Estimate | None
+    agreement: dict[str, float] | None
+    classifier: dict[str, float | None] | None
+    kinds: Kinds | None
+
+
+class Projection(TypedDict):
+    web_share: float
+    pages: dict[str, float | None]
+    words: dict[str, float | None]
+
+
+class Kinds(TypedDict):
+    shares: dict[str, Share]
+    authentic_share_of_dialogue: dict[str, float | None]
+    noes_without_kind: int
+
+
+class Estimates(TypedDict):
+    counted: Estimate
+    audited: Estimate | None
+
+
+class Deduplicated(Estimates):
+    method: str
+    within_shards: int
+    duplicates: int | None
+
+
+Breakdown = list[dict[str, object]]
+
+
+class Prevalence(Estimates):
+    deduplicated: Deduplicated | None
+    strata: Breakdown
+    hosts: Breakdown
+
+
+class LedgerShards(TypedDict):
+    listed: int
+    done: int
+    failed: list[dict[str, str]]
+    with_incomplete_record: list[str]
+
+
+class Ledger(TypedDict):
+    records: int
+    pages: int
+    dropped: dict[str, int]
+    duplicates: int | None
+    passed_screen: int
+    scored: int
+    truncated: NotRequired[dict[str, int] | None]
+    shards: LedgerShards
+
+
+class Trial(TypedDict):
+    listed: int
+    connections: int | None
+    trained: bool
+    device: str
+    pages_read: int
+    pages_scored: int
+    pages_a_shard: float
+    gigabytes_a_shard: float
+    seconds_a_shard: float
+    bert_seconds_a_page: float
+    passes_screen: float
+    false_alarms: float
+
+
+class Forecast(TypedDict):
+    trial: Trial
+    assumed: dict[str, float]
+    dumps: int
+    rows: list[dict[str, Any]]
