@@ -16,8 +16,8 @@ from scipy.special import entr, softmax
 from torch.overrides import TorchFunctionMode
 from transformers import PreTrainedModel
 
+from conv_attn.attention.anatomy import survey
 from conv_attn.attention.probe import measure
-from conv_attn.attention.routing import decoder_blocks
 from conv_attn.attention.sums import HEAD_METRICS, Array
 from conv_attn.corpus.settings import Domain, WindowSettings
 from conv_attn.corpus.sources import Corpus
@@ -73,7 +73,7 @@ def errors(model: PreTrainedModel, window: Sequence[int]) -> tuple[float, float]
     The first is relative, or absolute below 1. The second is a share of the stock states' largest magnitude.
     """
     states: list[torch.Tensor] = []
-    blocks = decoder_blocks(model)
+    blocks = survey(model).blocks
     count = len(blocks)
     hooks = [
         block.register_forward_hook(lambda _block, _args, out: states.append(out[0] if isinstance(out, tuple) else out))

@@ -18,13 +18,12 @@ from typing import Any
 import numpy as np
 
 from conv_attn.attention.embeddings import embedding_tables
-from conv_attn.attention.files import ATTENTION, write_tables
+from conv_attn.attention.files import ATTENTION, StoredSums, commit_unit, write_tables
 from conv_attn.attention.layout import Layout
 from conv_attn.attention.probe import measure
 from conv_attn.attention.reducer import Measured, reduce_domain
 from conv_attn.attention.sums import EMBEDDED_WINDOWS, WindowSums
 from conv_attn.attention.tables import documents_table, statistics_tables
-from conv_attn.attention.units import StoredSums, commit_unit
 from conv_attn.corpus.windows import Window
 from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.models.decoders import load_decoder

@@ -6,9 +6,8 @@ from functools import cache, partial
 from pathlib import Path
 from typing import Any
 
-from conv_attn.attention.files import ATTENTION
+from conv_attn.attention.files import ATTENTION, commit_unit
 from conv_attn.attention.sums import WindowSums
-from conv_attn.attention.units import commit_unit
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.classifier.screen import Screen
 from conv_attn.corpus.settings import Domain, WindowSettings

@@ -1,6 +1,10 @@
-"""Counts and lists as they stand in a sentence."""
+"""Counts and lists as they stand in a sentence, and text as it stands in a cell."""
 
-from collections.abc import Iterable, Sequence
+import re
+from collections.abc import Callable, Iterable, Mapping, Sequence
+
+# A spreadsheet that expects another delimiter starts new cells inside ours, so every such place is guarded too.
+_FORMULA = re.compile(r"(^|[\n;,])(?=[\s\"]*[=+\-@\uff1d\uff0b\uff0d\uff20])")
 
 
 def plural(count: int, one: str, several: str = "") -> str:
@@ -14,3 +18,17 @@ def some(names: Sequence[str], most: int = 8) -> str:
 def listed(names: Iterable[str], word: str = "and") -> str:
     *first, last = names
     return f"{', '.join(first)} {word} {last}" if first else last
+
+
+def without_formulas(cell: str) -> str:
+    """Keeps text from running as a formula when a CSV file is opened."""
+    return _FORMULA.sub(r"\1'", cell)
+
+
+def concerning(said: Mapping[str, Iterable[str]], joined: Callable[[list[str]], str] = "; ".join) -> dict[str, str]:
+    """Each sentence once, and that sentence with whom it concerns unless that is everyone."""
+    concerned: dict[str, list[str]] = {}
+    for name, sentences in said.items():
+        for sentence in dict.fromkeys(sentences):
+            concerned.setdefault(sentence, []).append(name)
+    return {text: text if len(names) == len(said) else f"{text} ({joined(names)})" for text, names in concerned.items()}

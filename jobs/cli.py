@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Annotated
 
 import typer
 from typer import Argument, Option
@@ -22,42 +22,7 @@ from conv_attn.prevalence.settings import AuditSettings as Audit
 from conv_attn.prevalence.settings import Dedup, Engine
 from conv_attn.prevalence.settings import ScanSettings as Scan
 from conv_attn.themes.settings import ThemesSettings as Themes
-from jobs import study_file, terminal
-from jobs.options import (
-    READING,
-    STUDIES,
-    AsJson,
-    Baseline,
-    ConversationColumn,
-    ConversationColumns,
-    Domains,
-    DtypeOption,
-    Gpus,
-    GroupBy,
-    Language,
-    MarkupOption,
-    MaxHours,
-    MaxRead,
-    MaxReads,
-    Out,
-    Overrides,
-    Private,
-    ReadAsOption,
-    ReadAsOptions,
-    Replicas,
-    Revision,
-    Roles,
-    Seed,
-    SpeakerColumn,
-    SpeakerColumns,
-    SpeakersOption,
-    StudyName,
-    TextColumn,
-    TextColumns,
-    Verbose,
-    settings_of,
-    settings_with_domains,
-)
+from jobs import options, study_file, terminal
 from pipelines.settings import Study
 
 app = typer.Typer(
@@ -71,11 +36,11 @@ app = typer.Typer(
 
 @app.command()
 def run(
-    study: StudyName,
+    study: options.StudyName,
     out: Annotated[str | None, Option(metavar="RUN", help="The run folder, in place of the study's.")] = None,
-    overrides: Overrides = None,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    overrides: options.Overrides = None,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Run or resume every stage of a study, and write its report."""
     loaded = study_file.load_study(study, out, overrides or ())
@@ -83,7 +48,7 @@ def run(
 
 
 @app.command()
-def plan(study: StudyName, overrides: Overrides = None, as_json: AsJson = False) -> None:
+def plan(study: options.StudyName, overrides: options.Overrides = None, as_json: options.AsJson = False) -> None:
     """Estimate the hours, dollars and interval of a study's scan and audit, from a short trial."""
     loaded = study_file.load_study(study, None, overrides or ())
 
@@ -95,7 +60,7 @@ def plan(study: StudyName, overrides: Overrides = None, as_json: AsJson = False)
 
 
 @app.command()
-def status(run: Annotated[str, Argument(help="A run folder.")], as_json: AsJson = False) -> None:
+def status(run: Annotated[str, Argument(help="A run folder.")], as_json: options.AsJson = False) -> None:
     """Show a run's progress, failures and estimate so far. Safe while it runs."""
     from conv_attn.report.status import status_tables
     from conv_attn.runs.status import describe
@@ -106,7 +71,7 @@ def status(run: Annotated[str, Argument(help="A run folder.")], as_json: AsJson 
 
 @app.command()
 def init(
-    study: Annotated[str, Argument(help=f"A built-in study: {STUDIES}.")],
+    study: Annotated[str, Argument(help=f"A built-in study: {options.STUDIES}.")],
     out: Annotated[Path | None, Option(metavar="FILE", help="Where to write it. Default: STUDY.yaml.")] = None,
 ) -> None:
     """Copy a built-in study, with its comments, for editing."""
@@ -126,17 +91,17 @@ def preview(
     context: typer.Context,
     source: Annotated[str, Argument(help="A file, folder, glob, URL, hf:DATASET or preset:NAME; or WARC shards.")],
     as_json: Annotated[bool, Option("--json", help='Print every document, as {"id", "text"} a line.')] = False,
-    speakers: SpeakersOption = Attention.speakers,
-    markup: MarkupOption = Attention.markup,
-    text_column: TextColumn = Domain.text_column,
-    speaker_column: SpeakerColumn = None,
-    conversation_column: ConversationColumn = None,
-    read_as: ReadAsOption = Domain.read_as,
-    max_read: MaxRead = None,
-    language: Language = Scan.language,
+    speakers: options.SpeakersOption = Attention.speakers,
+    markup: options.MarkupOption = Attention.markup,
+    text_column: options.TextColumn = Domain.text_column,
+    speaker_column: options.SpeakerColumn = None,
+    conversation_column: options.ConversationColumn = None,
+    read_as: options.ReadAsOption = Domain.read_as,
+    max_read: options.MaxRead = None,
+    language: options.Language = Scan.language,
 ) -> None:
     """Show documents as they will be read."""
-    reading = ReadSettings(**{name: context.params[name] for name in READING})
+    reading = ReadSettings(**{name: context.params[name] for name in options.READING})
 
     from jobs.preview import preview
 
@@ -155,67 +120,67 @@ def presets() -> None:
 def attention(
     context: typer.Context,
     model: Annotated[list[str], Option(help="A decoder: its name on the Hugging Face Hub, or its folder. Repeats.")],
-    domain: Domains,
-    out: Out,
-    baseline: Baseline = None,
-    group_by: GroupBy = None,
+    domain: options.Domains,
+    out: options.Out,
+    baseline: options.Baseline = None,
+    group_by: options.GroupBy = None,
     samples: Annotated[int, Option(help="Windows a domain, one from each document.")] = Attention.samples,
     tokens: Annotated[int, Option(help="Tokens a window.")] = Attention.tokens,
     length: Annotated[Length, Option(help="Full windows only, or shorter documents too.")] = Attention.length,
     window: Annotated[WindowPlace, Option(help="Where in its document a window begins.")] = Attention.window,
-    speakers: SpeakersOption = Attention.speakers,
-    markup: MarkupOption = Attention.markup,
+    speakers: options.SpeakersOption = Attention.speakers,
+    markup: options.MarkupOption = Attention.markup,
     turns: Annotated[Turns, Option(help="The order of the turns inside a transcript's window.")] = Attention.turns,
-    text_column: TextColumns = None,
-    speaker_column: SpeakerColumns = None,
-    conversation_column: ConversationColumns = None,
-    read_as: ReadAsOptions = None,
-    max_read: MaxReads = None,
-    role: Roles = None,
-    private: Private = None,
+    text_column: options.TextColumns = None,
+    speaker_column: options.SpeakerColumns = None,
+    conversation_column: options.ConversationColumns = None,
+    read_as: options.ReadAsOptions = None,
+    max_read: options.MaxReads = None,
+    role: options.Roles = None,
+    private: options.Private = None,
     examples: Annotated[int, Option(help="Heads to keep coloured texts for; 0 keeps no text.")] = Attention.examples,
     loss: Annotated[bool, Option(help="Measure next-token loss too.")] = Attention.loss,
-    revision: Revision = None,
-    dtype: DtypeOption = Attention.dtype,
+    revision: options.Revision = None,
+    dtype: options.DtypeOption = Attention.dtype,
     kernel: Annotated[KernelName, Option(help="auto: Triton's on GPUs, tiled on CPUs.")] = Attention.kernel,
-    replicas: Replicas = None,
-    gpus: Gpus = None,
+    replicas: options.Replicas = None,
+    gpus: options.Gpus = None,
     gpus_per_replica: Annotated[int, Option(help="For a model too large for one GPU.")] = Attention.gpus_per_replica,
-    seed: Seed = Attention.seed,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    seed: options.Seed = Attention.seed,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Measure each head's attention distance and entropy on each domain, and compare the domains."""
-    _execute({"out": out, "attention": settings_with_domains(context)}, context)
+    _execute({"out": out, "attention": options.settings_with_domains(context)}, context)
 
 
 @app.command()
 def themes(
     context: typer.Context,
-    domain: Domains,
-    out: Out,
-    baseline: Baseline = None,
-    group_by: GroupBy = None,
+    domain: options.Domains,
+    out: options.Out,
+    baseline: options.Baseline = None,
+    group_by: options.GroupBy = None,
     model: Annotated[str, Option(help="A sentence encoder, on the Hub or in a folder.")] = Themes.model,
     samples: Annotated[int, Option(help="The most documents a domain; all give as many.")] = Themes.samples,
     words: Annotated[int, Option(help="Words taken from each document.")] = Themes.words,
     themes: Annotated[int, Option(help="How many themes to find.")] = Themes.themes,
-    markup: MarkupOption = Themes.markup,
-    text_column: TextColumns = None,
-    speaker_column: SpeakerColumns = None,
-    conversation_column: ConversationColumns = None,
-    read_as: ReadAsOptions = None,
-    max_read: MaxReads = None,
-    role: Roles = None,
-    private: Private = None,
-    replicas: Replicas = None,
-    gpus: Gpus = None,
-    seed: Seed = Themes.seed,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    markup: options.MarkupOption = Themes.markup,
+    text_column: options.TextColumns = None,
+    speaker_column: options.SpeakerColumns = None,
+    conversation_column: options.ConversationColumns = None,
+    read_as: options.ReadAsOptions = None,
+    max_read: options.MaxReads = None,
+    role: options.Roles = None,
+    private: options.Private = None,
+    replicas: options.Replicas = None,
+    gpus: options.Gpus = None,
+    seed: options.Seed = Themes.seed,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Find themes that the domains share, and measure how each domain moves between them."""
-    _execute({"out": out, "themes": settings_with_domains(context)}, context)
+    _execute({"out": out, "themes": options.settings_with_domains(context)}, context)
 
 
 @app.command()
@@ -229,17 +194,17 @@ def explain(
     documents: Annotated[int, Option(help="How many to show, from the start.")] = ExplainSettings.documents,
     ids: Annotated[list[str] | None, Option("--id", help="A document to show instead. Repeats.")] = None,
     tokens: Annotated[int | None, Option(help="The most to show of each. Default: 512.")] = None,
-    speakers: SpeakersOption = ExplainSettings.speakers,
-    markup: MarkupOption = ExplainSettings.markup,
-    text_column: TextColumn = ExplainSettings.text_column,
-    speaker_column: SpeakerColumn = None,
-    conversation_column: ConversationColumn = None,
-    read_as: ReadAsOption = Domain.read_as,
-    revision: Revision = None,
-    dtype: DtypeOption = ExplainSettings.dtype,
+    speakers: options.SpeakersOption = ExplainSettings.speakers,
+    markup: options.MarkupOption = ExplainSettings.markup,
+    text_column: options.TextColumn = ExplainSettings.text_column,
+    speaker_column: options.SpeakerColumn = None,
+    conversation_column: options.ConversationColumn = None,
+    read_as: options.ReadAsOption = Domain.read_as,
+    revision: options.Revision = None,
+    dtype: options.DtypeOption = ExplainSettings.dtype,
 ) -> None:
     """Colour each token of some texts by its attention entropy in one head."""
-    settings = ExplainSettings(**settings_of(context, "source", "out"))
+    settings = ExplainSettings(**options.settings_of(context, "source", "out"))
 
     from jobs.explain import explain
 
@@ -261,11 +226,11 @@ def train(
     ] = None,
     hold_out: Annotated[list[str] | None, Option(metavar="CORPUS", help="Only test on it. Repeats.")] = None,
     base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
-    text_column: TextColumn = Train.text_column,
-    speaker_column: SpeakerColumn = None,
-    conversation_column: ConversationColumn = None,
-    read_as: ReadAsOption = Domain.read_as,
-    max_read: MaxRead = None,
+    text_column: options.TextColumn = Train.text_column,
+    speaker_column: options.SpeakerColumn = None,
+    conversation_column: options.ConversationColumn = None,
+    read_as: options.ReadAsOption = Domain.read_as,
+    max_read: options.MaxRead = None,
     samples: Annotated[int, Option(help="The most documents to draw from each class.")] = Train.samples,
     windows: Annotated[int | None, Option(help="Windows of each class for BERT. Default: one a document.")] = None,
     test_documents: Annotated[int, Option(help="The most of each corpus to test on.")] = Train.test_documents,
@@ -274,13 +239,13 @@ def train(
     batch_size: int = Train.batch_size,
     learning_rate: float = Train.learning_rate,
     screen_pass: Annotated[float, Option(help="The share of negatives that the screen passes.")] = Train.screen_pass,
-    gpus: Gpus = None,
-    seed: Seed = Train.seed,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    gpus: options.Gpus = None,
+    seed: options.Seed = Train.seed,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Fine-tune the conversation classifier, and fit the screen that goes before it."""
-    _execute({"train": settings_of(context)}, context)
+    _execute({"train": options.settings_of(context)}, context)
 
 
 @app.command()
@@ -290,7 +255,7 @@ def scan(
         list[str], Argument(metavar="SOURCE...", help="Dumps such as CC-MAIN-2023-50, listings, or WARC or WET files.")
     ],
     classifier: Annotated[str, Option(help="A folder that train wrote.")],
-    out: Out,
+    out: options.Out,
     shards: Annotated[int | None, Option(help="How many shards to draw at random. Default: all.")] = None,
     mirror: Annotated[str | None, Option(help="Where dumps are read from, such as s3://commoncrawl.")] = None,
     connections: Annotated[int | None, Option(help="The most shards read at once. Default: 10 over HTTP.")] = None,
@@ -299,20 +264,20 @@ def scan(
         float | None, Option(help="The share of screened-out pages that BERT reads. Default: 0.01.")
     ] = None,
     threshold: Annotated[float, Option(help="The score from which a page counts.")] = Scan.threshold,
-    language: Language = Scan.language,
+    language: options.Language = Scan.language,
     dedup: Annotated[Dedup | None, Option(help="The copies that deduplication leaves out. Default: near.")] = None,
     web_share: Annotated[float, Option(help="The web's part of a pretraining mix.")] = Scan.web_share,
-    replicas: Replicas = None,
-    gpus: Gpus = None,
-    seed: Seed = Scan.seed,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    replicas: options.Replicas = None,
+    gpus: options.Gpus = None,
+    seed: options.Seed = Scan.seed,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Count the pages of a crawl that the classifier calls conversation.
 
     From 10,000 shards on, as in a whole dump, the defaults are --dedup exact and --random-share 0.0007.
     """
-    _execute({"out": out, "scan": settings_of(context, "out")}, context)
+    _execute({"out": out, "scan": options.settings_of(context, "out")}, context)
 
 
 @app.command()
@@ -329,14 +294,14 @@ def audit(
     semicolons: Annotated[bool, Option("--semicolons", help="Write the sheet with semicolons.")] = Audit.semicolons,
     judge_model: Annotated[str | None, Option(help="Which of the server's models judges.")] = None,
     engine: Annotated[Engine, Option(help="auto: vLLM on GPUs, transformers on CPUs.")] = Audit.engine,
-    replicas: Replicas = None,
-    gpus: Gpus = None,
+    replicas: options.Replicas = None,
+    gpus: options.Gpus = None,
     gpus_per_replica: Annotated[int, Option(help="For a judge too large for one GPU.")] = Audit.gpus_per_replica,
-    max_hours: MaxHours = None,
-    verbose: Verbose = False,
+    max_hours: options.MaxHours = None,
+    verbose: options.Verbose = False,
 ) -> None:
     """Label a sample of a scan's pages, for an estimate that holds when the classifier is wrong."""
-    _execute({"out": run, "audit": settings_of(context, "run")}, context)
+    _execute({"out": run, "audit": options.settings_of(context, "run")}, context)
 
 
 @app.command()
@@ -365,7 +330,7 @@ def report(
     report(runs, out)
 
 
-def _execute(study: dict[str, Any], context: typer.Context) -> None:
+def _execute(study: dict[str, object], context: typer.Context) -> None:
     flags = context.params
     _run(study_file.validate_study(study | {"max_hours": flags["max_hours"]}), flags["verbose"])
 

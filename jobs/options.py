@@ -69,7 +69,7 @@ def settings_of(context: Context, *others: str) -> dict[str, Any]:
     }
 
 
-def settings_with_domains(context: Context) -> dict[str, Any]:
+def settings_with_domains(context: Context) -> dict[str, object]:
     flags = context.params
     domains = _sources(flags["domain"])
     for name in flags["private"] or ():

@@ -14,11 +14,11 @@ from conv_attn.report import attention_tables, prevalence_tables
 from conv_attn.report.compared import Compared
 from conv_attn.report.comparison_tables import comparison_tables
 from conv_attn.report.page import PAGE, REPORT, write_page, write_report
+from conv_attn.report.prevalence_tables import trend_table
 from conv_attn.report.results import Results
 from conv_attn.report.table_files import unique_name
 from conv_attn.report.tables import Table
 from conv_attn.report.themes import theme_tables
-from conv_attn.report.trend import trend_table
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import RunFolder, check_writable
 from jobs.terminal import print_tables, printable

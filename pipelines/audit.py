@@ -8,8 +8,8 @@ from typing import Any
 from conv_attn.errors import UserError
 from conv_attn.prevalence.audit.run import audits_of
 from conv_attn.prevalence.judge import JudgeSpec, Verdict, open_judge
+from conv_attn.prevalence.judge.local import count_weights
 from conv_attn.prevalence.judge.vllm_options import CPU_OVERHEAD_BYTES, has_cpu_build
-from conv_attn.prevalence.judge.weights import count_weights
 from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.settings import AuditSettings
 from conv_attn.runs.run import RunFolder

@@ -7,8 +7,10 @@ import logging
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from conv_attn.prevalence.scan.duplicates import Plan
 from conv_attn.runs.progress import progress
@@ -47,7 +49,7 @@ def _shuffle(label: str, parts: int, read: Read, groups: list[int], commit: Comm
             advance(1)
 
 
-def _read_part(batch: dict[str, Any], read: Read, groups: list[int]) -> pa.Table:
+def _read_part(batch: dict[str, NDArray[np.int64]], read: Read, groups: list[int]) -> pa.Table:
     part = int(batch["id"][0])
     rows = read(part, groups)
     if part:

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import platform
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -15,7 +16,6 @@ from conv_attn.errors import UserError
 from conv_attn.runs.settings import Resources
 from conv_attn.wording import plural
 from pipelines.cluster import NODE_ID, started_here
-from pipelines.cuda import useless_gpus
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ def _totals(nodes: Collection[Node]) -> tuple[int, int]:
     return sum(node.cpus for node in nodes), sum(node.gpus for node in nodes)
 
 
-def _keeping_off(nodes: Sequence[str]) -> dict[str, Any]:
+def _keeping_off(nodes: Sequence[str]) -> dict[str, dict[str, str]]:
     return {"label_selector": {NODE_ID: f"!in({','.join(nodes)})"}} if nodes else {}
 
 
@@ -192,3 +192,35 @@ def place(
     replicas = max(1, min(asked.replicas or fitting, units))
     sizes = range(1, max(node.cpus for node in nodes) + 1)
     return Placement(replicas, max(size for size in sizes if sum(node.cpus // size for node in nodes) >= replicas))
+
+
+def useless_gpus(nodes: Sequence[str]) -> dict[str, str]:
+    """Takes the ids of nodes with GPUs. Gives the reason for each on which CUDA does not work."""
+    import ray
+
+    if started_here():
+        return {node: reason for node in nodes if (reason := why_no_cuda())}
+    # The task reserves no GPU, so it does not wait for one, and its process ends, so it keeps none.
+    ask = ray.remote(num_cpus=0, max_calls=1)(why_no_cuda)
+    answers = {node: ask.options(label_selector={NODE_ID: node}).remote() for node in nodes}
+    reasons = {}
+    for node, answer in answers.items():
+        try:
+            if reason := ray.get(answer):
+                reasons[node] = reason
+        except (ray.exceptions.WorkerCrashedError, ray.exceptions.TaskUnschedulableError):
+            reasons[node] = "a node was lost while it was asked about its GPUs"
+    return reasons
+
+
+def why_no_cuda() -> str | None:
+    """Ray counts Apple's and Intel's GPUs too, and never asks torch."""
+    import torch
+
+    if torch.cuda.is_available():
+        return None
+    if platform.system() == "Darwin":
+        return "Ray counts Apple's GPU, but conv-attn uses only CUDA, and not MPS"
+    if not torch.backends.cuda.is_built():
+        return f"Ray counts a GPU, but torch {torch.__version__} was built without CUDA"
+    return f"Ray counts a GPU, but torch {torch.__version__} finds none for CUDA (its driver may be too old)"

@@ -123,7 +123,7 @@ class Flow:
         dataset.context.target_max_block_size = 1
         gpus = math.ceil(self.placement.replicas * self.placement.ray_options["num_gpus"])
         try:
-            lend(SharedPace(gate).limit)
+            lend(SharedPace(gate, timeout=60).limit)
             with scaling_within(dataset, self.readers, gpus):
                 for row in dataset.iter_rows():
                     yield row["index"], pickle.loads(row["outcome"])

@@ -5,10 +5,9 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby
 from typing import Any
 
-from conv_attn.classifier.folder import CARD, ClassifierFolder
+from conv_attn.classifier.folder import CARD, ClassifierFolder, Unfinished
 from conv_attn.classifier.run import TrainingRun
 from conv_attn.classifier.settings import TrainSettings
-from conv_attn.classifier.unfinished import Unfinished
 from conv_attn.models.checkpoints import Checkpoint
 from conv_attn.prevalence.audit.auditing import labelled_pages
 from conv_attn.report.model_card import classifier_table, model_card

@@ -9,11 +9,10 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from conv_attn.errors import LostWorkError, UserError, first_line
-from conv_attn.warc.pace import Limit, Pace
+from conv_attn.warc.pace import Pace
 from conv_attn.warc.shards import Shard
 from conv_attn.warc.stream import DamagedShardError
 
@@ -58,44 +57,20 @@ class Tries:
             self.left.add(index)
             self.room.release()
 
-    async def turn(self) -> float:
-        return self.pace.turn()
-
-    async def answered(self, url: str, refusal: str | None, retry_after: float) -> None:
-        self.pace.answered(url, refusal, retry_after)
-
-    async def limit(self) -> Limit | None:
-        return self.pace.limit()
-
-    async def witness(self) -> str | None:
-        return self.pace.witness()
+    async def paced(self, method: str, *arguments: object) -> object:
+        return getattr(self.pace, method)(*arguments)
 
 
-@dataclass(frozen=True)
 class SharedPace:
-    """The actor's pace, as a worker sees it."""
+    """The actor's `Pace`, as a worker or the driver sees it."""
 
-    tries: Any
+    def __init__(self, tries: Any, timeout: float | None = None) -> None:
+        self.tries, self.timeout = tries, timeout
 
-    def turn(self) -> float:
+    def __getattr__(self, method: str) -> Any:
         import ray
 
-        return float(ray.get(self.tries.turn.remote()))
-
-    def answered(self, url: str, refusal: str | None = None, retry_after: float = 0) -> None:
-        import ray
-
-        ray.get(self.tries.answered.remote(url, refusal, retry_after))
-
-    def limit(self) -> Limit | None:
-        import ray
-
-        return ray.get(self.tries.limit.remote(), timeout=60)
-
-    def witness(self) -> str | None:
-        import ray
-
-        return ray.get(self.tries.witness.remote())
+        return lambda *arguments: ray.get(self.tries.paced.remote(method, *arguments), timeout=self.timeout)
 
 
 def attempt(tries: Any, index: int, step: str, work: Callable[[Shard], Any], *, afresh: bool = False) -> Any:

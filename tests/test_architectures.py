@@ -14,8 +14,7 @@ from conv_attn.attention.batches import Batches
 from conv_attn.attention.own_weights import read_scores
 from conv_attn.attention.probe import measure
 from conv_attn.attention.recorder import Recorder
-from conv_attn.attention.reference import reference_attention
-from conv_attn.attention.rows import Scoring
+from conv_attn.attention.rows import Scoring, reference_attention
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.models.checkpoints import check_context
 from tests.helpers import random_tokens, tiny_decoder

@@ -11,10 +11,10 @@ import torch
 
 from benchmarks.eager_side import run_eager
 from conv_attn import UserError, measure_attention
-from conv_attn.attention import units as attention_units
+from conv_attn.attention import files as attention_units
 from conv_attn.attention.kernels import CheckedKernel, _flash, kernel_names
 from conv_attn.attention.probe import measure
-from conv_attn.attention.reference import reference_attention
+from conv_attn.attention.rows import reference_attention
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.corpus.documents import Document
 from conv_attn.models.checkpoints import find_checkpoint

@@ -13,8 +13,7 @@ from conv_attn.attention.anatomy import survey
 from conv_attn.attention.batches import Batches
 from conv_attn.attention.kernels import CheckedKernel, choose_kernel
 from conv_attn.attention.probe import Pass, measure, start_pass
-from conv_attn.attention.reference import reference_attention
-from conv_attn.attention.rows import Rows, Scoring
+from conv_attn.attention.rows import Rows, Scoring, reference_attention
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.io.threads import in_threads
 from pipelines.placement import Placement
@@ -38,7 +37,7 @@ def test_queueing_a_pass_reads_nothing_back(family, monkeypatch):
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_loss_in_chunks_is_the_stock_models(family, monkeypatch):
-    monkeypatch.setattr("conv_attn.attention.loss.CPU_ROWS", 16)
+    monkeypatch.setattr("conv_attn.attention.probe.CPU_ROWS", 16)
     model, windows, rows = family_model(family), [random_tokens(21), random_tokens(30, seed=1)], []
     stock = [model(torch.tensor([one]), labels=torch.tensor([one])).loss.item() * (len(one) - 1) for one in windows]
     model.get_output_embeddings().register_forward_hook(lambda _, __, logits: rows.append(logits.shape[:2].numel()))

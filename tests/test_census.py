@@ -5,7 +5,7 @@ import json
 import pytest
 
 from conv_attn import measure_attention
-from conv_attn.corpus.census import MONOLOGUES
+from conv_attn.corpus.reading import MONOLOGUES
 from conv_attn.corpus.sampling import draw, reading_cautions
 from conv_attn.corpus.settings import Domain
 from conv_attn.corpus.sources import Corpus

@@ -13,10 +13,9 @@ from conv_attn.errors import LostWorkError
 from conv_attn.io import s3
 from conv_attn.warc import download
 from conv_attn.warc.download import DownloadError, open_stream
-from conv_attn.warc.failures import Failures
 from conv_attn.warc.pace import Limit, Pace
 from conv_attn.warc.pages import Tally, read_pages
-from conv_attn.warc.shards import Shard, default_connections, list_shards
+from conv_attn.warc.shards import Failures, Shard, default_connections, list_shards
 from conv_attn.warc.stream import DamagedShardError
 from jobs.sample.crawl import compress, http_response
 from tests.crawl_server import DUMP, crawl_server, shard_keys, write_listing

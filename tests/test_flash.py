@@ -11,8 +11,7 @@ import torch
 
 from conv_attn.attention.kernels import CheckedKernel
 from conv_attn.attention.probe import measure
-from conv_attn.attention.reference import reference_attention
-from conv_attn.attention.rows import Scoring
+from conv_attn.attention.rows import Scoring, reference_attention
 from tests.helpers import random_tokens
 from tests.test_probe import FAMILIES, assert_same_sums, family_model
 

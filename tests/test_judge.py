@@ -23,14 +23,14 @@ from conv_attn.prevalence.judge import (
     client,
     find_judge,
     open_judge,
-    questions,
     server,
     verdicts,
     vllm_options,
 )
+from conv_attn.prevalence.judge import verdicts as questions
 from conv_attn.prevalence.judge.chat import Chat
-from conv_attn.prevalence.judge.questions import COUNTS, KIND
-from conv_attn.prevalence.judge.weights import count_weights
+from conv_attn.prevalence.judge.local import count_weights
+from conv_attn.prevalence.judge.verdicts import COUNTS, KIND
 from conv_attn.prevalence.settings import AuditSettings
 from pipelines.audit import AuditStage
 from pipelines.placement import Node

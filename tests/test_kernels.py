@@ -4,8 +4,7 @@ import pytest
 import torch
 from torch.overrides import TorchFunctionMode
 
-from conv_attn.attention.reference import reference_attention
-from conv_attn.attention.rows import Scoring
+from conv_attn.attention.rows import Scoring, reference_attention
 from conv_attn.attention.tiled import tiled_attention
 
 KERNELS = [tiled_attention, reference_attention]

@@ -21,12 +21,11 @@ from conv_attn.attention.settings import AttentionSettings
 from conv_attn.classifier.run import TrainingRun
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import TrainingSources
-from conv_attn.corpus.census import MOSTLY_ODD
 from conv_attn.corpus.documents import Document, Turn
 from conv_attn.corpus.presets import crawl_pages
 from conv_attn.corpus.presets.catalogue import EDITIONS, PINNED, STREAMED, catalogue
 from conv_attn.corpus.presets.manifest import HOST, MANIFESTS, pinned_files
-from conv_attn.corpus.reading import Reading
+from conv_attn.corpus.reading import MOSTLY_ODD, Reading
 from conv_attn.corpus.remote import cache, open_remote
 from conv_attn.corpus.sampling import draw, reading_cautions
 from conv_attn.corpus.settings import Domain

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.coverage import CLASSIFIERS, Layout, simulate
-from conv_attn.prevalence.scan.counted import counted_estimate
+from conv_attn.prevalence.summary import counted_estimate
 from conv_attn.report.prevalence_tables import paper_table
 
 

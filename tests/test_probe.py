@@ -12,8 +12,7 @@ from conv_attn.attention.batches import Batches
 from conv_attn.attention.layout import Layout
 from conv_attn.attention.probe import measure
 from conv_attn.attention.recorder import Recorder
-from conv_attn.attention.reference import reference_attention
-from conv_attn.attention.rows import Scoring
+from conv_attn.attention.rows import Scoring, reference_attention
 from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.models.checkpoints import Checkpoint, find_checkpoint

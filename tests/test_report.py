@@ -15,7 +15,7 @@ from conv_attn.attention import files as attention
 from conv_attn.errors import UserError
 from conv_attn.report.explorer import explorer
 from conv_attn.report.figures import curves, heat_maps, plots
-from conv_attn.report.figures.looks import ROLE_LOOKS, domain_looks
+from conv_attn.report.figures.plots import ROLE_LOOKS, domain_looks
 from conv_attn.report.results import Results
 from conv_attn.report.sections import run_page
 from conv_attn.report.table_files import latex

@@ -13,10 +13,9 @@ from scipy.special import expit, logit
 from conv_attn import UserError
 from conv_attn.classifier.evaluation import Judged, calibrated, fit_calibration
 from conv_attn.classifier.examples import make_examples
-from conv_attn.classifier.rendering import page_words, render
+from conv_attn.classifier.rendering import as_turns, page_words, publish, render
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import TrainingSources
-from conv_attn.classifier.speech import as_turns, publish
 from conv_attn.classifier.splits import draw_splits
 from conv_attn.corpus.documents import Document, Turn
 from conv_attn.models.checkpoints import find_checkpoint

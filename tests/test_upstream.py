@@ -9,7 +9,7 @@ import tarfile
 import pytest
 
 from conv_attn.corpus.documents import Document, Turn
-from conv_attn.corpus.formats.tracks import MERGED_BY_FIT
+from conv_attn.corpus.formats.textgrid import MERGED_BY_FIT
 from conv_attn.corpus.presets.manifest import HOST
 from conv_attn.corpus.reading import Doubt
 from conv_attn.corpus.settings import Domain

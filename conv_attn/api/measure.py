@@ -19,11 +19,10 @@ from conv_attn.attention.precision import is_half, precision_of
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.settings import AnalysisSettings
 from conv_attn.attention.tables import documents_table, stack
-from conv_attn.corpus.census import Census
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.groups import check_groups
+from conv_attn.corpus.reading import Census
 from conv_attn.corpus.records import to_document
-from conv_attn.corpus.sampling import Account, Documents
+from conv_attn.corpus.sampling import Account, Documents, check_groups
 from conv_attn.corpus.settings import Domain, ReadSettings, choose_baselines
 from conv_attn.corpus.windows import check_windows, sample_windows
 from conv_attn.errors import UserError
@@ -149,7 +148,7 @@ def _widens(model: PreTrainedModel, dtype: Dtype) -> bool:
     return False
 
 
-def _settings(given: dict[str, Any]) -> AnalysisSettings:
+def _settings(given: dict[str, object]) -> AnalysisSettings:
     known = [field.name for field in fields(AnalysisSettings)]
     if unknown := given.keys() - known:
         raise UserError(f"There is no setting '{min(unknown)}'. Choose from: {', '.join(known)}.")

@@ -97,7 +97,7 @@ def _parts(results: Results) -> Iterator[tuple[str, Part]]:
         for one in model.measurements:
             for name in attention.table_names(one.folder):
                 read = partial(one.folder.read_frame, attention.table_name(name))
-                yield name, partial(_marked, read, model=model.name, variant=one.variant)
+                yield name, partial(comparison.marked, read, model=model.name, variant=one.variant)
     if results.comparison:
         yield comparison.EFFECTS, partial(results.folder.read_frame, comparison.table_name(comparison.EFFECTS))
     # Any other stage's tables are the Parquet files in its folder.
@@ -106,8 +106,4 @@ def _parts(results: Results) -> Iterator[tuple[str, Part]]:
             yield name.removesuffix(".parquet"), partial(results.folder.read_frame, f"{stage}/{name}")
     for crawl in results.crawls:
         for name, read_table in scan_tables(crawl.folder, crawl.prevalence).items():
-            yield name, partial(_marked, read_table, dump=crawl.name if is_dump(crawl.name) else None)
-
-
-def _marked(read: Part, **whose: str | None) -> pl.DataFrame:
-    return comparison.marked(read(), **whose)
+            yield name, partial(comparison.marked, read_table, dump=crawl.name if is_dump(crawl.name) else None)

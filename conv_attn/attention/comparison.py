@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import TYPE_CHECKING
 
 import polars as pl
@@ -85,7 +86,7 @@ def finish(run: RunFolder, members: Sequence[Member], effects: Columns) -> None:
     run.write_table(table_name(EFFECTS), attention.typed_table(effects))
     for name in TABLES:
         parts = (
-            marked(one.folder.read_frame(attention.table_name(name)), model=one.model, variant=one.variant)
+            marked(partial(one.folder.read_frame, attention.table_name(name)), model=one.model, variant=one.variant)
             for one in members
         )
         run.write_table(table_name(name), attention.typed_table(pl.concat(parts).to_dict(as_series=False)))
@@ -118,6 +119,6 @@ def study_of(run: RunFolder) -> RunFolder:
     return run
 
 
-def marked(table: pl.DataFrame, **whose: str | None) -> pl.DataFrame:
+def marked(read: Callable[[], pl.DataFrame], **whose: str | None) -> pl.DataFrame:
     """With columns in front that say whose its rows are."""
-    return table.select(*(pl.lit(value, pl.String).alias(name) for name, value in whose.items()), pl.all())
+    return read().select(*(pl.lit(value, pl.String).alias(name) for name, value in whose.items()), pl.all())

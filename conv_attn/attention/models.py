@@ -9,11 +9,10 @@ from dataclasses import replace
 from functools import cache
 
 from conv_attn.attention import comparison
-from conv_attn.attention import units as store
-from conv_attn.attention.controls import control_effect
+from conv_attn.attention import files as store
 from conv_attn.attention.files import ATTENTION
 from conv_attn.attention.notes import HALF_PRECISIONS, half_precision_warning, own_weights_warning
-from conv_attn.attention.reducer import Measured
+from conv_attn.attention.reducer import Measured, control_effect
 from conv_attn.attention.run import AttentionRun, Sampler
 from conv_attn.attention.settings import MAIN_VARIANT, AttentionSettings
 from conv_attn.attention.sums import WindowSums

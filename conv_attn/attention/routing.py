@@ -1,20 +1,18 @@
-"""Routes a transformers decoder's attention to a kernel, and stops at what a kernel would get wrong."""
+"""Runs a decoder with a kernel in place of its attention, and stops at what a kernel would get wrong."""
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from dataclasses import dataclass
 from typing import Any
 
 import torch
 from torch import Tensor
-from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedModel
+from transformers import AttentionInterface, AttentionMaskInterface, PreTrainedConfig, PreTrainedModel
 
 from conv_attn.attention.recorder import Recorder
 from conv_attn.attention.rows import Scoring
-from conv_attn.attention.running import UnsupportedError, attending, refusal
-
-__all__ = ["UnsupportedError", "decoder_blocks", "refusal", "routed"]
+from conv_attn.errors import UserError
 
 IMPLEMENTATION = "conv_attn"
 # Tensors that models hand to every attention function although they do not enter the scores.
@@ -22,6 +20,58 @@ HARMLESS_TENSORS = {"position_ids", "cache_position"}
 CHECKED_ROWS = 8
 # Many models do not pass a call's options on to their attention layers.
 _recorder: ContextVar[Recorder] = ContextVar("recorder")
+
+
+class UnsupportedError(Exception):
+    """The model attends in a way that the kernel, or the measurement, does not reproduce."""
+
+
+class DecodedError(Exception):
+    """Raised by a hook to end a pass before its logits are built."""
+
+
+def refusal(model: PreTrainedModel, reason: str, cure: str = "") -> UserError:
+    name = model.name_or_path or type(model).__name__
+    return UserError(
+        f"The attention of '{name}' ({model.config.model_type}) cannot be measured: {reason}. "
+        + (cure or "Choose a causal decoder such as Llama, GPT-2 or GPT-NeoX.")
+    )
+
+
+@contextmanager
+def attending(model: PreTrainedModel, implementation: str) -> Iterator[None]:
+    """In evaluation mode, without autocast, and with this attention function.
+
+    Not by `set_attn_implementation`, which decides from a model's source text whether to obey, and would fetch a
+    kernel from the Hub to restore it.
+    """
+    training = {module: module.training for module in model.modules()}
+    configs = (config for module in training if isinstance(config := vars(module).get("config"), PreTrainedConfig))
+    stock = [(config, config._attn_implementation) for config in {id(one): one for one in configs}.values()]
+    try:
+        model.eval()
+        for config, _ in stock:
+            config._attn_implementation_internal = implementation
+        with torch.autocast(model.device.type, enabled=False):
+            yield
+    finally:
+        for config, own in stock:
+            config._attn_implementation_internal = own
+        for module, mode in training.items():
+            module.training = mode
+
+
+def forward(model: PreTrainedModel, tokens: Tensor, real: Tensor) -> Any:
+    """The model's output, or None if a hook ended the pass."""
+    with suppress(DecodedError):
+        # Without a mask, transformers looks for packed sequences, which waits for the GPU.
+        return model(tokens, attention_mask=real.long(), use_cache=False, output_attentions=False, return_dict=True)
+    return None
+
+
+def first_tensor(output: Any) -> Tensor:
+    """The hidden states among what a block or a decoder returns."""
+    return output if isinstance(output, Tensor) else output[0]
 
 
 @dataclass(frozen=True)
@@ -78,16 +128,6 @@ def _attention(
     scale = query.shape[-1] ** -0.5 if scaling is None else scaling
     scoring = Scoring(scale, attention_mask.window, softcap, sinks if s_aux is None else s_aux)
     return recorder.attend(query, key, value, scoring, attention_mask.chunk).transpose(1, 2).contiguous(), None
-
-
-def decoder_blocks(model: PreTrainedModel) -> torch.nn.ModuleList:
-    """Of a model with one plain list of them. `anatomy.survey` finds those of any."""
-    layers = model.config.get_text_config().num_hidden_layers
-    # A multimodal model's vision tower may be as deep as its decoder.
-    for part in model.get_decoder().modules():
-        if isinstance(part, torch.nn.ModuleList) and len(part) == layers:
-            return part
-    raise UnsupportedError(f"it has no list of {layers} blocks")
 
 
 @contextmanager

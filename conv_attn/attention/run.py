@@ -7,14 +7,12 @@ from typing import TYPE_CHECKING
 
 from conv_attn.attention import files as results
 from conv_attn.attention.analysis import AttentionSummary, analyze
-from conv_attn.attention.files import ATTENTION
+from conv_attn.attention.files import ATTENTION, StoredSums, checked_units
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.settings import AttentionSettings
 from conv_attn.attention.tables import documents_table
-from conv_attn.attention.units import StoredSums, checked_units
-from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
-from conv_attn.corpus.sampling import Sample
+from conv_attn.corpus.sampling import Sample, check_groups
 from conv_attn.corpus.settings import Domain, WindowSettings
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.corpus.windows import Window, check_windows, sample_windows

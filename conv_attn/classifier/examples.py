@@ -7,9 +7,8 @@ from itertools import islice
 
 import pyarrow as pa
 
-from conv_attn.classifier.rendering import page_words
+from conv_attn.classifier.rendering import as_turns, page_words
 from conv_attn.classifier.settings import TrainSettings
-from conv_attn.classifier.speech import as_turns
 from conv_attn.classifier.splits import Drawn, Role, even_shares
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.sampling import Documents

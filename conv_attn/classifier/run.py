@@ -7,11 +7,10 @@ from typing import TYPE_CHECKING
 
 from conv_attn.classifier.evaluation import Card
 from conv_attn.classifier.examples import EXAMPLES, make_examples
-from conv_attn.classifier.folder import CARD, ClassifierFolder
+from conv_attn.classifier.folder import CARD, ClassifierFolder, Unfinished
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import LabelledPage, TrainingSources
 from conv_attn.classifier.splits import draw_splits
-from conv_attn.classifier.unfinished import Unfinished
 from conv_attn.corpus.sources import credits
 from conv_attn.models.checkpoints import Checkpoint, find_checkpoint
 from conv_attn.runs.run import package_versions, refuse_changes

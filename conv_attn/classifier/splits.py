@@ -9,8 +9,7 @@ from typing import Literal
 
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.groups import check_groups
-from conv_attn.corpus.sampling import Documents, Sample, describe_counts, draw, reading_cautions
+from conv_attn.corpus.sampling import Documents, Sample, check_groups, describe_counts, draw, reading_cautions
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import rank
 

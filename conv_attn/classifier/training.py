@@ -17,10 +17,10 @@ from conv_attn.classifier import evaluation
 from conv_attn.classifier.bert import Bert
 from conv_attn.classifier.evaluation import Card, Judged
 from conv_attn.classifier.fine_tuning import FineTuning
+from conv_attn.classifier.folder import Unfinished
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import Screen, fit_screen
 from conv_attn.classifier.settings import TrainSettings
-from conv_attn.classifier.unfinished import Unfinished
 from conv_attn.models.checkpoints import Checkpoint
 
 CHECKPOINT_SECONDS = 120

@@ -9,7 +9,7 @@ from pathlib import PurePath
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import read_file
 from conv_attn.corpus.formats.files import NoDocumentsError, textgrid
-from conv_attn.corpus.formats.tracks import TRACK, merge_tracks
+from conv_attn.corpus.formats.textgrid import TRACK, merge_tracks
 from conv_attn.corpus.reading import Doubt, Part, Reading, Source
 from conv_attn.errors import UserError
 from conv_attn.io.endings import is_document_file

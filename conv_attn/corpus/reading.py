@@ -1,11 +1,13 @@
-"""What every kind of source has in common: parts that yield documents, and an account of how they were read."""
+"""What every kind of source has in common: parts that yield documents, and what is said of how they were read."""
 
 import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import groupby, islice
 
-from conv_attn.corpus.documents import Document
+from conv_attn.corpus.documents import Document, Turn
+from conv_attn.corpus.markup import is_stage_direction
 from conv_attn.corpus.settings import Domain
 
 log = logging.getLogger(__name__)
@@ -16,6 +18,8 @@ LOGGED_NOTES = 3
 
 Note = Callable[[str, int], None]
 """How a parser says what it left out or assumed, and how often."""
+MOST_CHARACTERS = 10_000_000
+"""Of one document, which is tokenised whole."""
 
 
 class Doubt(str):
@@ -81,3 +85,55 @@ class Source:
     """Files whose endings are not those of documents."""
     edition: int = 1
     """Of a preset. It rises whenever the same files come to give another text."""
+
+
+class FormatError(Exception):
+    """The file is damaged or ambiguous. The parser's caller adds its name."""
+
+    def __init__(self, place: int | str | None, cause: str) -> None:
+        super().__init__(cause)
+        self.place = f"line {place}" if isinstance(place, int) else place
+
+    def message(self, location: str) -> str:
+        return f"{location}, {self.place}: {self}" if self.place else f"{location}: {self}"
+
+
+class ForeignError(FormatError):
+    """The file is of a kind that holds no documents. In a folder, it is passed over and counted."""
+
+    def __init__(self, place: int | str | None, cause: str, kind: str) -> None:
+        super().__init__(place, cause)
+        self.kind = kind
+
+
+MONOLOGUES = Doubt(
+    "most transcripts have a single turn or a single speaker. If they are conversations, their speakers were not "
+    "recognised: `conv-attn preview` shows what is read"
+)
+MOSTLY_ODD = Doubt("most records of this public corpus were odd, empty or missing, and were skipped")
+
+
+@dataclass
+class Census:
+    """What no single document shows of a source: that most of it was unusable, or that its conversations are none."""
+
+    documents: int = 0
+    transcripts: int = 0
+    monologues: int = 0
+
+    def add(self, document: Document) -> None:
+        self.documents += 1
+        if not isinstance(document.content, str):
+            self.transcripts += 1
+            self.monologues += _is_monologue(document.content)
+
+    def doubts(self, unusable: int) -> dict[Doubt, int]:
+        """Each with the number of documents that it concerns."""
+        found = {MONOLOGUES: self.monologues} if 2 * self.monologues > self.transcripts else {}
+        return found | ({MOSTLY_ODD: unusable} if unusable > self.documents else {})
+
+
+def _is_monologue(turns: tuple[Turn, ...]) -> bool:
+    """Turns of unknown speakers may each be another's."""
+    spoken = (turn.speaker for turn in turns if turn.text.strip() and not is_stage_direction(turn.speaker))
+    return len(list(islice(groupby(speaker or number for number, speaker in enumerate(spoken)), 2))) < 2

@@ -1,14 +1,15 @@
-"""A seeded sample of distinct documents, drawn in one pass while holding only the sample."""
+"""A seeded sample of distinct documents, drawn in one pass while holding only the sample, and its cautions."""
 
 import heapq
 from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, Generic, Protocol, TypedDict, TypeVar
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.reading import Doubt
+from conv_attn.errors import UserError
 from conv_attn.io.hashing import rank
 
 Item = TypeVar("Item")
@@ -172,3 +173,34 @@ def reading_cautions(name: str, sample: Sample[Any]) -> Iterator[str]:
 def describe_counts(counts: dict[str, int]) -> str:
     """`{"too_short": 3, "empty": 1}` as `3 too short, 1 empty`."""
     return ", ".join(f"{n:,} {reason.replace('_', ' ')}" for reason, n in Counter(counts).most_common()) or "none"
+
+
+def check_groups(
+    groups: Mapping[str, Sequence[str | None]], own: Mapping[str, str | None], common: str | None
+) -> list[str]:
+    """`groups` holds each domain's sampled documents' groups; `own` and `common` are the `group_by` settings.
+
+    A domain's own setting must apply to that domain, and the common one to some domain. Returns warnings,
+    since intervals over ungrouped documents can be far too narrow.
+    """
+    grouped = {name: [group for group in one if group is not None] for name, one in groups.items()}
+    for name, group_by in own.items():
+        if group_by and not grouped[name]:
+            raise _no_groups(group_by, f"the domain '{name}'")
+    inheriting = [name for name in groups if not own.get(name)]
+    if common and inheriting and not any(grouped[name] for name in inheriting):
+        raise _no_groups(common, "any domain")
+
+    warnings = []
+    for name, one in groups.items():
+        if (own.get(name) or common) and (left := len(one) - len(grouped[name])):
+            warnings.append(f"{name}: {left:,} of {len(one):,} documents have no group, and count as independent.")
+        if len(set(one)) == 1 and grouped[name]:
+            warnings.append(f"{name}: all its documents are of one group, so it has no intervals.")
+    return warnings
+
+
+def _no_groups(group_by: str, where: str) -> UserError:
+    if group_by == "folder":
+        return UserError(f"--group-by folder finds no two folders in {where}. Give each group a folder of its own.")
+    return UserError(f"--group-by finds no value of '{group_by}' in {where}. Name a field of its records, or `folder`.")

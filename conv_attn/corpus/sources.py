@@ -1,25 +1,26 @@
 """The documents of a domain's sources, with an account of what was read and skipped."""
 
+import math
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
-from itertools import count
+from itertools import count, islice
 
-from conv_attn.corpus.census import Census
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.file_source import Listing, file_sources
-from conv_attn.corpus.formats.faults import MOST_CHARACTERS
-from conv_attn.corpus.portions import read_source
 from conv_attn.corpus.presets.odd_records import UNUSABLE
 from conv_attn.corpus.privacy import discreetly, disguised, source_alias
-from conv_attn.corpus.reading import Reading, Source
+from conv_attn.corpus.reading import MOST_CHARACTERS, Census, Part, Reading, Source
 from conv_attn.corpus.remote import is_remote_source, open_remote
 from conv_attn.corpus.sampling import Account
 from conv_attn.corpus.settings import Domain, ReadSettings
-from conv_attn.io.hashing import digest
+from conv_attn.io.hashing import digest, rank
 from conv_attn.runs.settings import Change, settings_with
+
+SPREAD = 32
+"""Over how many files a limit is divided."""
 
 
 class Corpus:
@@ -120,3 +121,47 @@ def credits(corpora: Iterable[Corpus]) -> list[dict[str, str]]:
     """Of the public corpora among their sources, each once."""
     found = (source.credit for corpus in corpora if not corpus.domain.private for source in corpus.sources)
     return [asdict(credit) for credit in dict.fromkeys(found) if credit]
+
+
+@dataclass
+class _Portion:
+    """What has been read of one part."""
+
+    part: Part
+    taken: int = 0
+    exhausted: bool = False
+    counted: tuple[Counter[str], ...] = field(default_factory=lambda: (Counter(), Counter()))
+
+    def extend(self, reading: Reading, more: int | None) -> Iterator[Document]:
+        """Starts again from the top, since many open files would take much memory."""
+        counters = (reading.notes, reading.skipped)
+        for counter, earlier in zip(counters, self.counted, strict=True):
+            counter -= earlier
+        before = [counter.copy() for counter in counters]
+        documents = self.part.read(reading)
+        for document in islice(documents, self.taken, more and self.taken + more):
+            self.taken += 1
+            yield document
+        self.exhausted = next(documents, None) is None
+        self.counted = tuple(counter - earlier for counter, earlier in zip(counters, before, strict=True))
+
+
+def read_source(source: Source, reading: Reading, seed: int, account: Account) -> Iterator[Document]:
+    """All of it, or under a limit the first few documents of some of its files. Fills in `account` as it goes."""
+    limit, parts = reading.domain.max_read or source.max_read, source.parts
+    if limit:
+        parts = sorted(parts, key=lambda part: rank(seed, "files", part.name))
+    account |= {"files_read": 0, "documents": 0, "complete": False, "notes": reading.notes}
+    waiting = list(map(_Portion, parts))
+    # A further round gives the longer files what the shorter ones left over.
+    while waiting and account["documents"] != limit:
+        share = limit and math.ceil((limit - account["documents"]) / min(SPREAD, len(waiting)))
+        for portion in waiting:
+            if account["documents"] == limit:
+                break
+            account["files_read"] += not portion.taken
+            for document in portion.extend(reading, limit and share and min(share, limit - account["documents"])):
+                account["documents"] += 1
+                yield document
+        waiting = [portion for portion in waiting if not portion.exhausted]
+    account["complete"] = not waiting

@@ -54,7 +54,7 @@ def _parts(config: PreTrainedConfig) -> Iterator[PreTrainedConfig]:
             yield from _parts(part)
 
 
-def _can_unpack(quantization: dict[str, Any]) -> bool:
+def _can_unpack(quantization: dict[str, str]) -> bool:
     from transformers.quantizers.auto import AUTO_QUANTIZATION_CONFIG_MAPPING
 
     kind = AUTO_QUANTIZATION_CONFIG_MAPPING.get(quantization.get("quant_method", ""))

@@ -9,22 +9,21 @@ from typing import Any, TypeVar
 from conv_attn.attention.settings import MAIN_VARIANT
 from conv_attn.corpus.settings import ReadSettings
 from conv_attn.report.answers import answers
-from conv_attn.report.comparison_tables import comparison_tables
+from conv_attn.report.comparison_tables import comparison_tables, control_tables
 from conv_attn.report.content import Item, Links, Methods, Page, Section
-from conv_attn.report.controls import control_tables
 from conv_attn.report.figures import side_by_side
 from conv_attn.report.figures.crawl import prevalence_plots
-from conv_attn.report.figures.looks import domain_looks
+from conv_attn.report.figures.plots import domain_looks
 from conv_attn.report.measurements import UNNAMED, Crawl, Model, roles_of
 from conv_attn.report.methods import methods
+from conv_attn.report.prevalence_tables import trend_table
 from conv_attn.report.results import Results
 from conv_attn.report.sections import claims
 from conv_attn.report.tables import Row, Table
 from conv_attn.report.themes import theme_tables
-from conv_attn.report.trend import trend_table
 from conv_attn.runs.run import Record
 from conv_attn.runs.settings import Resources
-from conv_attn.wording import listed, some
+from conv_attn.wording import concerning, listed, some
 
 # Where the work ran, and how paths were spelled: inputs are compared by their content.
 IGNORED = {*vars(Resources()), "gpus_per_replica", "kernel", "mirror", "connections", "examples", "private", "revision"}
@@ -53,13 +52,7 @@ class Compared:
         self.differences = {stage: _differences(stage, own) for stage, own in records.items() if len(own) > 1}
 
     def cautions(self) -> list[str]:
-        concerned: dict[str, list[str]] = {}
-        for run, one in self.runs.items():
-            for caution in one.cautions:
-                concerned.setdefault(caution, []).append(run)
-        cautions = [
-            text + (f" ({listed(runs)})" if len(runs) < len(self.runs) else "") for text, runs in concerned.items()
-        ]
+        cautions = list(concerning({run: one.cautions for run, one in self.runs.items()}, listed).values())
         for stage, table in self.differences.items():
             if names := [
                 row[0] for row in table.rows if not row[0].startswith((*SUBJECTS.get(stage, ()), "versions."))

@@ -1,10 +1,19 @@
-"""Several models' and variants' whole-model results, side by side."""
+"""Several models' and variants' results side by side, and what the controls do to each claim."""
 
 from collections.abc import Iterator, Sequence
 
 from conv_attn.attention.settings import MAIN_VARIANT
 from conv_attn.report.attention_tables import EFFECT_NOTE, difference_text, headline_metrics, size_text, units_note
+from conv_attn.report.claims.attention import controls_on
+from conv_attn.report.claims.contrasts import Domains
+from conv_attn.report.claims.evidence import Evidence, weigh
+from conv_attn.report.claims.paper import ORDERINGS
+from conv_attn.report.measurements import Model, other_pairs
+from conv_attn.report.methods import changes
 from conv_attn.report.tables import Row, Table, interval
+from conv_attn.wording import concerning
+
+DIRECTIONS = {"holds": "the paper's way", "reversed": "the other way", "undecided": "unclear"}
 
 
 def comparison_tables(summary: Row) -> Iterator[Table]:
@@ -59,13 +68,54 @@ def _notes(runs: Sequence[Row], keys: Sequence[str]) -> Iterator[str]:
         yield f"The samples differ in size, and a larger one has less of the sources that run out.{advice}"
     if "model" in keys:
         yield "Where tokenizers differ, the windows hold different text and the losses do not compare."
-    concerned: dict[str, list[str]] = {}
-    for run in runs:
-        label = ", ".join(run[key] for key in keys)
-        for caution in run["cautions"]:
-            concerned.setdefault(caution, []).append(label)
+    labelled = {", ".join(run[key] for key in keys): run for run in runs}
+    for label, run in labelled.items():
         main = next(one for one in runs if one["model"] == run["model"])
         if run is not main and all(run[part] == main[part] for part in ("domains", "differences")):
             yield f"{label} changed no window of these texts, so it tests nothing."
-    for caution, labels in concerned.items():
-        yield caution if len(labels) == len(runs) else f"{caution} ({'; '.join(labels)})"
+    yield from concerning({label: run["cautions"] for label, run in labelled.items()}).values()
+
+
+def control_tables(models: Sequence[Model]) -> Iterator[Table]:
+    for model in models:
+        suffix = f": {model.name}" if len(models) > 1 else ""
+        yield from (table for table in (_directions(model, suffix), _other_texts(model, suffix)) if table.rows)
+
+
+def _directions(model: Model, suffix: str) -> Table:
+    tested = {claim: own for claim in ORDERINGS if not claim.incomparable and (own := controls_on(model, claim))}
+    variants = [one.variant for one in model.controls if any(one.variant in own for own in tested.values())]
+    rows = [
+        [claim.text, _direction(weigh(model.main)[claim]), *(_direction(own.get(name)) for name in variants)]
+        for claim, own in tested.items()
+    ]
+    notes = [f"In '{one.variant}', {changes(model.main, one)}." for one in model.controls]
+    notes.append(
+        "Each entry is one measurement's own, by the test behind the verdicts. It is empty where the control does not "
+        "change how that claim's texts are read. With fewer windows, a control is more often unclear, and may have "
+        "another mix of corpora, which can move it too."
+    )
+    header = ["Claim", model.main.variant, *variants]
+    return Table(f"Which way each control goes{suffix}", header, rows, notes, len(header))
+
+
+def _direction(evidence: Evidence | None) -> str:
+    if not (evidence and evidence.contrasts):
+        return ""
+    return DIRECTIONS[evidence.outcome()] + (f" ({evidence.flaw})" if evidence.flaw else "")
+
+
+def _other_texts(model: Model, suffix: str) -> Table:
+    rows = []
+    for measurement, talk, other in other_pairs(model):
+        domains = Domains(measurement)
+        contrasts = [domains.contrast(talk, other, metric) for metric in ("distance", "entropy")]
+        differences = [one for contrast in contrasts for one in (contrast.documents, contrast.corpora)]
+        cells = (interval(vars(one), "+") if one else "" for one in differences)
+        rows.append([f"{talk} minus {other}", measurement.variant, *cells])
+    header = ["Comparison", "Variant", "Distance", "Distance across corpora", "Entropy", "Entropy across corpora"]
+    note = (
+        "Distance is in tokens and entropy in nats, with 95% intervals. What scripted dialogue shares with "
+        "conversation may be owed to the form of a dialogue, and not to unscripted speech."
+    )
+    return Table(f"Conversation minus the other texts{suffix}", header, rows, [note], 2)

@@ -9,7 +9,7 @@ import polars as pl
 
 from conv_attn.attention.sums import Array
 from conv_attn.report.claims.paper import ALPHA
-from conv_attn.report.figures.looks import Looks
+from conv_attn.report.figures.plots import Looks
 from conv_attn.report.measurements import Measurement, distinct
 from conv_attn.report.tables import Row, metric_label
 

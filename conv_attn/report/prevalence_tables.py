@@ -1,8 +1,9 @@
-"""The estimates of prevalence as tables of text. Wherever a label shows, so does who made it."""
+"""A scan's estimates, records and hits as tables of text. Wherever a label shows, so does who made it."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 
-from conv_attn.prevalence.results import Estimate, Ledger, Prevalence
+from conv_attn.prevalence.results import METHODS, Estimate, Ledger, Prevalence
+from conv_attn.report.measurements import Crawl
 from conv_attn.report.tables import Cell, Row, Table, number, percent
 from conv_attn.wording import some
 
@@ -116,3 +117,63 @@ def _kinds(audited: Estimate) -> Iterator[Table]:
     verified = {"verified": audited["verified"]}
     rows = [[kind.title(), *value_and_limits({**share, **verified})] for kind, share in kinds["shares"].items()]
     yield Table("Kinds of dialogue", ["Kind", "Pages", "95% interval"], rows, notes)
+
+
+def trend_table(crawls: Mapping[str, Crawl | None], kind: str = "dump") -> Table:
+    rows, notes, assumptions = [], [], set()
+    for name, crawl in crawls.items():
+        audited, counted = (crawl.prevalence.get(method) if crawl else None for method in METHODS)
+        row = [name, *(number(counted[size] if counted else None) for size in ("shards", "pages"))]
+        for one in (audited, counted):
+            value, limits = value_and_limits(one) if one else (number(None), "")
+            unverified = one and one.get("verified") is False
+            row += [Cell(f"{value} (not verified)", value=one["value"]) if one and unverified else value, limits]
+            assumptions.add(one["assumption"] if one else None)
+        rows.append(row)
+        said = [f"Audited {labellers(audited)}.", *audited["warnings"]] if audited else []
+        said += counted["warnings"] if counted else ["Its scan is unfinished."]
+        notes += [f"{name}: {' '.join(dict.fromkeys(said))}"] if said else []
+    notes.append(
+        f"A change in the count may be one in the classifier's false alarms. Audit each {kind} to rule that out."
+    )
+    header = [kind.title(), "Shards", "Pages", "Audited", "95% interval", "Counted", "95% interval"]
+    return Table(f"Prevalence by {kind}", header, rows, [*notes, *filter(None, assumptions)])
+
+
+def breakdown(prevalence: Prevalence) -> Iterator[Table]:
+    audited = prevalence.get("audited")
+    labels = {"labels": "Labels", "yes": "Yes"} if audited else {}
+    notes = [f"Labels: {labellers(audited)}."] if audited else []
+    heading = "Audited" + (" (not verified)" if audited and not audited["verified"] else "")
+    if strata := prevalence.get("strata"):
+        columns = {"stratum": "Stratum", "scored": "BERT read", "pages": "Stand for", "counted": "Counted"}
+        yield _counts("By stratum", strata, columns | labels | ({"audited": heading} if audited else {}), notes)
+    if hosts := prevalence.get("hosts"):
+        yield _counts("Hosts with the most hits", hosts, {"host": "Host", "counted": "Counted"} | labels, notes)
+
+
+def _counts(title: str, rows: Sequence[Row], headings: dict[str, str], notes: list[str]) -> Table:
+    name, *numbers = headings
+    cells = [[row[name], *(number(row[key]) for key in numbers)] for row in rows]
+    return Table(title, list(headings.values()), cells, notes)
+
+
+def ledger_table(ledger: Ledger) -> Table:
+    rows: list[tuple[str, int | None]] = [("Records read", ledger["records"])]
+    rows += [(f"Dropped: {reason.replace('_', ' ')}", count) for reason, count in ledger["dropped"].items()]
+    rows += [
+        ("Pages", ledger["pages"]),
+        ("Duplicates (still counted in the headline)", ledger["duplicates"]),
+        ("Pages that passed the screen", ledger["passed_screen"]),
+        ("Pages that BERT read", ledger["scored"]),
+    ]
+    if truncated := ledger.get("truncated"):
+        rows += [("Pages that the crawler marked as truncated", truncated["pages"])]
+        rows += [("Hits that the crawler marked as truncated", truncated["hits"])]
+    shards = ledger["shards"]
+    notes = [f"From {shards['done']:,} of {shards['listed']:,} shards."]
+    if truncated and truncated["shards"] < shards["done"]:
+        notes += [f"Truncation was counted in only {truncated['shards']:,} of them."]
+    notes += [f"{failure['shard']}: {failure['error']}." for failure in shards["failed"]]
+    cells = [[step, number(count)] for step, count in rows if count is not None]
+    return Table("From records to pages", ["Step", "Count"], cells, notes)

@@ -15,7 +15,7 @@ from conv_attn.report.tables import Row
 from conv_attn.runs.run import Record, RunFolder
 from conv_attn.themes import files as themes
 from conv_attn.themes.summary import ThemesSummary
-from conv_attn.wording import listed, some
+from conv_attn.wording import concerning, listed, some
 
 Members = list[tuple[dict[str, str], RunFolder | None]]
 
@@ -94,16 +94,10 @@ class Results:
 
 def _of_children(children: dict[str, RunFolder | None], known: list[str]) -> list[str]:
     """Their notices, each with whom it concerns unless that is all of them."""
-    present = {name: folder for name, folder in children.items() if folder}
-    concerned: dict[str, dict[str, None]] = {}
-    for name, folder in present.items():
-        for notice in (notice for stage in folder.stages().values() for notice in stage["notices"]):
-            concerned.setdefault(notice, {})[name] = None
-    return [
-        notice if len(names) == len(present) else f"{notice} ({'; '.join(names)})"
-        for notice, names in concerned.items()
-        if notice not in known
-    ]
+    said = {
+        name: [one for stage in at.stages().values() for one in stage["notices"]] for name, at in children.items() if at
+    }
+    return [worded for notice, worded in concerning(said).items() if notice not in known]
 
 
 def _models(own: Measurement | None, members: Members, *, whole: bool) -> list[Model]:

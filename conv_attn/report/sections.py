@@ -4,26 +4,24 @@ import json
 from collections.abc import Iterator, Sequence
 
 from conv_attn.report import attention_tables as tables
-from conv_attn.report import crawl_tables, prevalence_tables
+from conv_attn.report import prevalence_tables
 from conv_attn.report.answers import Answer, answers
 from conv_attn.report.claims.tables import claim_tables, evidence_table
-from conv_attn.report.comparison_tables import comparison_tables
+from conv_attn.report.comparison_tables import comparison_tables, control_tables
 from conv_attn.report.content import HeadExample, Item, Links, Methods, Page, Record, Section
-from conv_attn.report.controls import control_tables
 from conv_attn.report.example_pages import example_pages
 from conv_attn.report.explorer import explorer
 from conv_attn.report.figures import curves, heat_maps, side_by_side
 from conv_attn.report.figures.crawl import funnel, prevalence_plots
-from conv_attn.report.figures.looks import Looks, domain_looks
-from conv_attn.report.figures.plots import Plot
+from conv_attn.report.figures.plots import Looks, Plot, domain_looks
 from conv_attn.report.figures.tokens import FIRST_FIGURE, token_figures
 from conv_attn.report.measurements import ROLES, Crawl, Measurement, Model, private_domains
 from conv_attn.report.methods import methods
 from conv_attn.report.model_card import classifier_table
+from conv_attn.report.prevalence_tables import trend_table
 from conv_attn.report.results import Results
 from conv_attn.report.tables import Row, Table
 from conv_attn.report.themes import theme_tables
-from conv_attn.report.trend import trend_table
 from conv_attn.wording import listed
 
 NO_CONTROL = (
@@ -152,9 +150,9 @@ def _themes(results: Results) -> Iterator[Item]:
 def _crawl(crawl: Crawl) -> Iterator[Item]:
     yield from prevalence_tables.headline(crawl.prevalence, crawl.ledger)
     yield funnel(crawl)
-    yield crawl_tables.ledger_table(crawl.ledger)
+    yield prevalence_tables.ledger_table(crawl.ledger)
     yield example_pages(crawl)
-    yield from crawl_tables.breakdown(crawl.prevalence)
+    yield from prevalence_tables.breakdown(crawl.prevalence)
     yield classifier_table(crawl.card)
 
 

@@ -7,8 +7,8 @@ import unicodedata
 from collections.abc import Collection, Iterator
 from typing import Any
 
-from conv_attn.io.spreadsheets import without_formulas
 from conv_attn.report.tables import Cell, Table
+from conv_attn.wording import without_formulas
 
 _CONTROL = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028\u2029]")
 _LATEX = {

@@ -17,7 +17,7 @@ import uuid
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any
+from typing import IO
 
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.io import s3
@@ -52,7 +52,7 @@ def check_held(path: str) -> None:
             lease.renew()
 
 
-def _holder() -> dict[str, Any]:
+def _holder() -> dict[str, str | int]:
     return {"host": socket.gethostname(), "process": os.getpid()}
 
 
@@ -142,7 +142,7 @@ class Lease:
         except (s3.ConflictError, FileNotFoundError):
             # A write whose reply was lost is sent again, and then conflicts with itself.
             content, stamp = self._read()
-            if self.owner["owner"].encode() not in content:
+            if str(self.owner["owner"]).encode() not in content:
                 return False
             self.stamp = stamp
         else:

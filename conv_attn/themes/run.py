@@ -3,8 +3,8 @@
 import logging
 from dataclasses import asdict, replace
 
-from conv_attn.corpus.groups import check_groups
 from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
+from conv_attn.corpus.sampling import check_groups
 from conv_attn.corpus.settings import announce_baseline
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.models.checkpoints import find_checkpoint

@@ -1,13 +1,14 @@
-"""Lists the shards of a crawl, and puts them in their seeded order."""
+"""The shards of a crawl: their listing, their seeded order, and whether so many have failed that a scan should stop."""
 
 import hashlib
 import io
 import logging
 import os
 import re
-from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterable, Sequence
 from dataclasses import dataclass
+from itertools import count, takewhile
 from pathlib import PurePath
 from typing import Literal
 
@@ -23,6 +24,9 @@ log = logging.getLogger(__name__)
 FINGERPRINT_BYTES = 1 << 20
 _SHARD = re.compile(r"\.(warc|wet)(\.gz|\.zst)?$", re.IGNORECASE)
 _SEGMENT = re.compile(r"/segments/[^/]+/")
+IN_A_ROW = 10
+OF_THE_NEAR, NEAR = 30, 200
+"""One broken node among several loses a share of the shards, and never a row."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -110,3 +114,33 @@ def warc_wet_twins(shards: Sequence[Shard]) -> list[str]:
     """The WET shards whose WARC is there too, by Common Crawl's naming. Their texts differ, so no key shows it."""
     names = {shard.location.rpartition("/")[2] for shard in shards}
     return sorted(name for name in names if ".warc.wet" in name and name.replace(".warc.wet", ".warc") in names)
+
+
+class Failures:
+    def __init__(self, unread: Sequence[Shard], failed_before: Collection[str]) -> None:
+        self.queue = sorted(unread, key=lambda shard: shard.name in failed_before)
+        """Those that failed before come last, and stop nothing: a dump may well have ten damaged shards."""
+        self._untried = sum(shard.name not in failed_before for shard in unread)
+        self._causes: dict[int, str] = {}
+
+    def add(self, index: int, cause: str) -> str | None:
+        """Takes a place in `queue`. Returns why the scan should stop, if it should.
+
+        Neighbours are those in the queue and not in time, since failures come back sooner than successes.
+        """
+        self._causes[index] = cause
+        if not self._counts(index):
+            return None
+        row = [one for side in (count(index, -1), count(index + 1)) for one in takewhile(self._counts, side)]
+        near = [one for one in range(index - NEAR + 1, index + 1) if self._counts(one)]
+        for failed, most, where in ((row, IN_A_ROW, "in a row"), (near, OF_THE_NEAR, f"of the last {NEAR}")):
+            if len(failed) >= most:
+                common = Counter(self._causes[one] for one in sorted(failed)).most_common(1)[0][0]
+                return f"{most} shards {where} failed: {common}"
+        return None
+
+    def by_shard(self) -> dict[str, str]:
+        return {self.queue[index].name: cause for index, cause in dict(self._causes).items()}
+
+    def _counts(self, index: int) -> bool:
+        return index in self._causes and index < self._untried

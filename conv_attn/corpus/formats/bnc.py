@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from conv_attn.corpus.documents import Turn
-from conv_attn.corpus.formats.faults import FormatError
+from conv_attn.corpus.reading import FormatError
 
 _RECORDING = re.compile(r"\*\*\* (\d+)(?: \([^()]*\))? \*\*\*\s*")
 _SPEAKER = re.compile(r"([^()]{0,60})\((\w+)\)(.*)")

@@ -5,9 +5,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from conv_attn.corpus.documents import Turn
-from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.markup import strip_markup
-from conv_attn.corpus.reading import CUT_OFF, Note
+from conv_attn.corpus.reading import CUT_OFF, FormatError, Note
 
 UNKNOWN = "UNK"
 """What CHAT's corpora call a speaker whom the transcriber could not tell."""

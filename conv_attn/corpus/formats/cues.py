@@ -8,9 +8,8 @@ from itertools import groupby
 
 from conv_attn.corpus.documents import Turn, join_turns
 from conv_attn.corpus.formats import labels
-from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.formats.labelled import HEADING
-from conv_attn.corpus.reading import CUT_OFF, Note
+from conv_attn.corpus.reading import CUT_OFF, FormatError, Note
 
 _TIME = r"(?:\d+:){1,2}\d+(?:[.,:]\d+)?"
 TIMING = re.compile(rf"{_TIME} *--> *{_TIME}(?:\s.*)?|\d+:\d\d:\d\d\.\d{{3}},\d+:\d\d:\d\d\.\d{{3}}")

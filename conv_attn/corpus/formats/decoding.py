@@ -8,7 +8,7 @@ import sys
 from collections.abc import Callable, Iterator
 from typing import Any
 
-from conv_attn.corpus.formats.faults import ForeignError
+from conv_attn.corpus.reading import ForeignError
 
 if sys.version_info >= (3, 14):
     from compression import zstd

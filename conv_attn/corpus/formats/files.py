@@ -1,4 +1,4 @@
-"""Reads one file as documents, whatever its format."""
+"""Reads one file as documents. Its first lines tell its format, and its name only where they cannot."""
 
 import re
 import zlib
@@ -12,18 +12,16 @@ from conv_attn.corpus.documents import Document, Turn, join_turns
 from conv_attn.corpus.formats import decoding, office, tables
 from conv_attn.corpus.formats.bnc import read_bnc
 from conv_attn.corpus.formats.chat import read_chat
-from conv_attn.corpus.formats.cues import read_cues
-from conv_attn.corpus.formats.faults import MOST_CHARACTERS, ForeignError, FormatError
+from conv_attn.corpus.formats.cues import TIMING, read_cues
 from conv_attn.corpus.formats.labelled import read_labelled
-from conv_attn.corpus.formats.recognition import HEAD_LINES, recognise
 from conv_attn.corpus.formats.rev import read_nlp
 from conv_attn.corpus.formats.structured import Records, json_documents, parquet_records, record_documents
-from conv_attn.corpus.formats.textgrid import Grid, read_grid, read_tiers
-from conv_attn.corpus.formats.timed import Stretch, by_time
-from conv_attn.corpus.formats.tracks import named_tracks
-from conv_attn.corpus.reading import Doubt, Reading
+from conv_attn.corpus.formats.tables import has_transcript_header
+from conv_attn.corpus.formats.textgrid import Grid, named_tracks, read_grid
+from conv_attn.corpus.formats.timed import by_time
+from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Reading
 from conv_attn.errors import UserError, first_line
-from conv_attn.io.endings import BINARY, BY_ENDING, ending
+from conv_attn.io.endings import BINARY, BY_ENDING, CODE, Kind, ending
 
 Opener = Callable[[], IO[bytes]]
 
@@ -36,6 +34,16 @@ _UNREAD = {
     rb"ooBinaryFile": "It is a binary Praat file. Save it as a text file",
     rb"version \S+git-lfs": "It is only a pointer of Git LFS. Fetch the file with `git lfs pull`",
 }
+HEAD_LINES = 8
+_FIRST_LINES: dict[Kind, str] = {
+    "cues": r"WEBVTT\b",
+    "chat": r"@(?:UTF8|Begin)$|@(?:Font|PID|Languages|Participants):",
+    "bnc": r"\*+ BNC Text ",
+    "textgrid": r'File type = "ooTextFile',
+    "nlp": r"(?i)token *\| *speaker\b",
+    "html": r"(?i)<!doctype html|<html\b",
+}
+_JSON_START = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:')
 
 
 class NoDocumentsError(UserError):
@@ -69,10 +77,6 @@ def read_textgrids(files: Sequence[tuple[Opener, str]], name: str, reading: Read
     """Files of one speaker each, with their locations, as one conversation."""
     grids = [textgrid(opener, location, reading) for opener, location in files]
     yield Document(name, reading.corpus, tuple(named_tracks(grids, [location for _, location in files])))
-
-
-def textgrid_stretches(open: Opener, location: str, reading: Reading) -> list[Stretch]:
-    return textgrid(open, location, reading).stretches
 
 
 def textgrid(open: Opener, location: str, reading: Reading) -> Grid:
@@ -158,7 +162,7 @@ def _from_lines(stream: Iterator[str], name: str, location: str, reading: Readin
     elif kind == "bnc":
         yield from (transcript(turns, written, f":{number}") for number, turns, written in read_bnc(lines))
     elif kind == "textgrid":
-        yield transcript(by_time(read_tiers("".join(lines), note)))
+        yield transcript(by_time(read_grid("".join(lines), note).stretches))
     elif kind == "nlp":
         yield transcript(read_nlp(lines))
     else:
@@ -201,3 +205,23 @@ def _limited(lines: Iterable[str]) -> list[str]:
         if (size := size + len(line)) > MOST_CHARACTERS:
             raise ForeignError(len(kept), f"it {TOO_LONG}, too much for one document. Split it up.", TOO_LONG)
     return kept
+
+
+def recognise(name: str, head: Sequence[str]) -> Kind:
+    if ending(name) in CODE:
+        return "code"
+    filled = [line.strip()[:1000] for line in head if line.strip()]
+    by_name = BY_ENDING.get(ending(name), "text")
+    if not filled:
+        return "jsonl" if by_name in ("json", "jsonl") else "text"
+    for kind, pattern in _FIRST_LINES.items():
+        if re.match(pattern, filled[0]):
+            return kind
+    if (
+        any(map(TIMING.fullmatch, filled[: HEAD_LINES if by_name == "text" and ending(name) != ".md" else 3]))
+        and by_name != "table"
+    ):
+        return "cues"
+    if by_name != "jsonl" and _JSON_START.match("\n".join(filled[:3])):
+        return "json"
+    return "table" if by_name == "text" and has_transcript_header(head) else by_name

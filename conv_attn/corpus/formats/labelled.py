@@ -7,9 +7,8 @@ from dataclasses import dataclass, field
 
 from conv_attn.corpus.documents import Turn, join_turns
 from conv_attn.corpus.formats import labels
-from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.formats.labels import STAMP
-from conv_attn.corpus.reading import Doubt, Note
+from conv_attn.corpus.reading import Doubt, FormatError, Note
 
 MOST_HEADING_WORDS = 150
 WRAPPED = range(50, 131)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from typing import Any
 
-from conv_attn.corpus.formats.faults import FormatError
 from conv_attn.corpus.formats.tables import Row, cell_text
+from conv_attn.corpus.reading import FormatError
 from conv_attn.errors import first_line
 
 

@@ -5,7 +5,7 @@ from itertools import groupby
 from operator import itemgetter
 
 from conv_attn.corpus.documents import Turn, join_turns
-from conv_attn.corpus.formats.faults import FormatError
+from conv_attn.corpus.reading import FormatError
 
 
 def read_nlp(lines: Sequence[str]) -> list[Turn]:

@@ -9,8 +9,7 @@ from itertools import chain, islice, pairwise
 from typing import Any
 
 from conv_attn.corpus.columns import SPEAKER, TEXT, find_columns, lacks_text, plain
-from conv_attn.corpus.formats.faults import MOST_CHARACTERS, ForeignError, FormatError
-from conv_attn.corpus.reading import Doubt, Note
+from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Note
 from conv_attn.corpus.settings import ReadSettings
 
 DELIMITERS = ",\t;|"

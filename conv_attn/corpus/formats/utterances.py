@@ -10,8 +10,7 @@ from typing import Any
 
 from conv_attn.corpus.columns import SEASON, Columns, find, lacks_text, plain
 from conv_attn.corpus.documents import Document, Turn, join_turns
-from conv_attn.corpus.formats.faults import MOST_CHARACTERS, FormatError
-from conv_attn.corpus.reading import Doubt, Note, Reading
+from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, FormatError, Note, Reading
 from conv_attn.corpus.records import columns_of, group_of, speaker_name, string, text_of
 
 REPEATED_TURN = Doubt("a turn's number recurs, so --conversation-column may not tell the conversations apart")

@@ -9,8 +9,8 @@ from pathlib import Path
 
 from conv_attn.definition import KINDS
 from conv_attn.errors import UserError
-from conv_attn.io.spreadsheets import without_formulas
 from conv_attn.prevalence.audit.cells import Label
+from conv_attn.wording import without_formulas
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f]")

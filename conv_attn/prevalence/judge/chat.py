@@ -7,8 +7,7 @@ from typing import Any
 
 from conv_attn.errors import UserError, first_line
 from conv_attn.models.checkpoints import Checkpoint, context_length
-from conv_attn.prevalence.judge.questions import QUESTIONS, Question
-from conv_attn.prevalence.judge.verdicts import Problem
+from conv_attn.prevalence.judge.verdicts import QUESTIONS, Problem, Question
 
 _CURE = "Give an instruction-tuned model, whose name often ends in -Instruct."
 _PROBE = "Is this message in the prompt?"

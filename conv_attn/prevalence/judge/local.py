@@ -1,18 +1,22 @@
 """The engines that hold the model themselves. Both read the same token ids and report the same answer tokens."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
 
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.models.checkpoints import Checkpoint
-from conv_attn.models.decoders import choose_dtype
+from conv_attn.models.decoders import choose_dtype, load_decoder
 from conv_attn.prevalence.judge.chat import Chat
-from conv_attn.prevalence.judge.questions import Question
-from conv_attn.prevalence.judge.verdicts import Problem, Reply
+from conv_attn.prevalence.judge.verdicts import Problem, Question, Reply
 from conv_attn.prevalence.judge.vllm_log import ErrorLog
 from conv_attn.prevalence.judge.vllm_options import engine_options, prepare_environment
-from conv_attn.prevalence.judge.weights import load_model
 from conv_attn.wording import plural
+
+if TYPE_CHECKING:
+    from transformers import PreTrainedModel
 
 _ABOUT_MEMORY = re.compile(r"\bmemory\b|MemoryError", re.IGNORECASE)
 _AGAIN = "Run the command again: the labels so far are kept."
@@ -106,3 +110,44 @@ class VllmEngine:
             raise LostWorkError(f"vLLM ended a request without log-probabilities. {_AGAIN}")
         spellings = self._chat.spellings[question].items()
         return [[(token, first[index].logprob) for index, token in spellings] for first, *_ in positions]
+
+
+class _Multimodal(Checkpoint):
+    """Gives its whole model to whoever asks for a decoder."""
+
+    def load(self, loader: Any, **options: Any) -> Any:
+        from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
+
+        return super().load(AutoModelForMultimodalLM if loader is AutoModelForCausalLM else loader, **options)
+
+
+def load_model(checkpoint: Checkpoint, device: str, dtype: str, gpus: int) -> PreTrainedModel:
+    """One that also takes images or sound is given text alone."""
+    if _is_multimodal(checkpoint):
+        checkpoint = _Multimodal(checkpoint.name, checkpoint.revision)
+    return load_decoder(checkpoint, device, dtype, gpus)
+
+
+def count_weights(checkpoint: Checkpoint) -> int:
+    """Of what `load_model` loads, from the configuration alone."""
+    import torch
+    from transformers import AutoModelForCausalLM, AutoModelForMultimodalLM
+
+    config = checkpoint.config()
+    loader = AutoModelForMultimodalLM if _is_multimodal(checkpoint) else AutoModelForCausalLM
+    try:
+        with torch.device("meta"):
+            return loader.from_config(config, trust_remote_code=False).num_parameters()
+    except (ValueError, TypeError, ImportError) as error:
+        raise UserError(
+            f"transformers cannot build '{checkpoint.name}' as a language model: {first_line(error)}. "
+            "If vLLM knows it, start `vllm serve` and give its URL as --judge."
+        ) from error
+
+
+def _is_multimodal(checkpoint: Checkpoint) -> bool:
+    """And has no class for its text alone, which would be smaller."""
+    from transformers import MODEL_FOR_CAUSAL_LM_MAPPING, MODEL_FOR_MULTIMODAL_LM_MAPPING
+
+    kind = type(checkpoint.config())
+    return kind in MODEL_FOR_MULTIMODAL_LM_MAPPING and kind not in MODEL_FOR_CAUSAL_LM_MAPPING

@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.prevalence.judge.client import Client, PassingError
-from conv_attn.prevalence.judge.questions import Question
-from conv_attn.prevalence.judge.verdicts import Problem, Reply
+from conv_attn.prevalence.judge.verdicts import Problem, Question, Reply
 
 if TYPE_CHECKING:
     from httpx2 import Response

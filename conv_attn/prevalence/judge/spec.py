@@ -8,9 +8,8 @@ from conv_attn.models.checkpoints import Checkpoint, find_checkpoint
 from conv_attn.prevalence.judge.chat import Chat
 from conv_attn.prevalence.judge.client import base_url
 from conv_attn.prevalence.judge.local import TransformersEngine, VllmEngine
-from conv_attn.prevalence.judge.questions import questions_digest
 from conv_attn.prevalence.judge.server import ServerEngine, find_served_model
-from conv_attn.prevalence.judge.verdicts import Judge
+from conv_attn.prevalence.judge.verdicts import Judge, questions_digest
 
 
 @dataclass(frozen=True)

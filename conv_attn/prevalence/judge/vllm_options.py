@@ -3,7 +3,6 @@
 import os
 import sys
 from importlib.metadata import PackageNotFoundError, version
-from typing import Any
 
 from conv_attn.models.checkpoints import Checkpoint
 
@@ -38,10 +37,10 @@ def prepare_environment() -> None:
         os.environ.setdefault(name, value)
 
 
-def engine_options(checkpoint: Checkpoint, gpus: int, *, on_cpus: bool) -> dict[str, Any]:
+def engine_options(checkpoint: Checkpoint, gpus: int, *, on_cpus: bool) -> dict[str, object]:
     """For `vllm.LLM`."""
     revision = None if checkpoint.is_folder else checkpoint.revision
-    options = {
+    options: dict[str, object] = {
         "revision": revision,
         "tokenizer_revision": revision,
         "tensor_parallel_size": gpus,

@@ -13,19 +13,17 @@ from conv_attn.errors import LostWorkError, UserError
 from conv_attn.io.hashing import digest
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as store
-from conv_attn.prevalence.scan.counted import counted_estimate
 from conv_attn.prevalence.scan.duplicates import Plan, survivors
 from conv_attn.prevalence.scan.files import SCAN, ScanRecord, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.ledger import build_ledger
 from conv_attn.prevalence.settings import ScanSettings
-from conv_attn.prevalence.summary import write_prevalence
+from conv_attn.prevalence.summary import counted_estimate, write_prevalence
 from conv_attn.runs.footers import UNITS_A_FILE, Footers
 from conv_attn.runs.progress import progress
 from conv_attn.runs.run import RunFolder
 from conv_attn.runs.status import Snapshot
-from conv_attn.warc.failures import Failures
 from conv_attn.warc.pace import LONGEST_WAIT, PATIENCE, Limit
-from conv_attn.warc.shards import Shard, list_shards, warc_wet_twins
+from conv_attn.warc.shards import Failures, Shard, list_shards, warc_wet_twins
 from conv_attn.warc.stream import DamagedShardError
 from conv_attn.wording import some
 

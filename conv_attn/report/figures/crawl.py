@@ -9,8 +9,7 @@ from typing import TYPE_CHECKING
 
 from conv_attn.prevalence import results
 from conv_attn.report.claims.paper import PAGES
-from conv_attn.report.figures.looks import GREY, ROLE_LOOKS, Look, Looks
-from conv_attn.report.figures.plots import CHARACTER, Plot, label, panels
+from conv_attn.report.figures.plots import CHARACTER, GREY, ROLE_LOOKS, Look, Looks, Plot, label, panels
 from conv_attn.report.measurements import Crawl
 from conv_attn.report.tables import VALUES, Row, span
 from conv_attn.warc import is_dump

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING
 
 import polars as pl
 
-from conv_attn.report.figures.looks import GREY, Looks
-from conv_attn.report.figures.plots import Plot, few_ticks, label, panels, paper_name
+from conv_attn.report.figures.plots import GREY, Looks, Plot, few_ticks, label, panels, paper_name
 from conv_attn.report.measurements import Measurement, distinct
 from conv_attn.report.tables import VALUES, metric_label
 

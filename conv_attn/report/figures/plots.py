@@ -1,4 +1,4 @@
-"""What all figures share: their size and type, their legend, and how they become files.
+"""What all figures share: their size, type and colours, their legend, and how they become files.
 
 Margins are fixed, in inches: matplotlib's layout engines would cost more than the drawing.
 """
@@ -9,16 +9,17 @@ import io
 import math
 import re
 import warnings
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
+from functools import cache
 from itertools import accumulate
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from conv_attn.errors import UserError
-from conv_attn.io.hashing import file_name
-from conv_attn.report.figures.fonts import SANS, register_fonts
-from conv_attn.report.figures.looks import Looks
+from conv_attn.io.hashing import file_name, rank
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -44,6 +45,51 @@ STYLE: dict[str, Any] = {
     "pdf.fonttype": 42,
 }
 MISSING_GLYPHS = " The font lacks some characters, which show as boxes; the page and its tables spell them out."
+SANS, MONO = "Report Sans", "Report Mono"
+FILES = {SANS: "DejaVuSans.ttf", MONO: "DejaVuSansMono.ttf"}
+LAYOUT_TABLES = ("GDEF", "GPOS", "GSUB", "MATH")
+
+
+Look = dict[str, Any]
+Looks = dict[str, Look]
+
+# From Okabe and Ito's palette and Paul Tol's muted one, which colour-blind readers can tell apart.
+ROLE_LOOKS = {
+    "conversation": ("#D55E00", "o"),
+    "web": ("#0072B2", "s"),
+    "code": ("#009E73", "^"),
+    "math": ("#CC79A7", "D"),
+}
+OTHER_LOOKS = (
+    ("#000000", "v"),
+    ("#56B4E9", "P"),
+    ("#E69F00", "X"),
+    ("#882255", "<"),
+    ("#332288", ">"),
+    ("#999999", "h"),
+)
+DASHES = ("-", "--", ":", "-.")
+GREY = "#555555"
+
+
+def domain_looks(roles: Mapping[str, str | None]) -> Looks:
+    """A role's colour goes to the domain of that name, or else to its first.
+
+    Any other domain's name picks its colour, so that it is the same from run to run unless another has taken it. Once
+    the colours run out they come again with other dashes.
+    """
+    looks, taken = {}, dict.fromkeys(OTHER_LOOKS, 0)
+    for name, role in roles.items():
+        owner = role if roles.get(role or "") == role else next(one for one in roles if roles[one] == role)
+        if role in ROLE_LOOKS and name == owner:
+            (colour, marker), turn = ROLE_LOOKS[role], 0
+        else:
+            start = rank(0, "colour", name) % len(OTHER_LOOKS)
+            colour, marker = min(OTHER_LOOKS[start:] + OTHER_LOOKS[:start], key=taken.__getitem__)
+            turn = taken[colour, marker]
+            taken[colour, marker] += 1
+        looks[name] = {"color": colour, "marker": marker, "linestyle": DASHES[turn % len(DASHES)]}
+    return looks
 
 
 @dataclass(frozen=True)
@@ -191,3 +237,23 @@ def few_ticks(axes: Axes, *, integer: str = "") -> None:
         axes.locator_params(
             name, nbins=bins, integer=name in integer, steps=[1, 2, 5, 10], min_n_ticks=1 if name in integer else 3
         )
+
+
+@cache
+def register_fonts() -> TemporaryDirectory[str]:
+    """Copies matplotlib's fonts without their layout tables, whose cutting down would take longer than a PDF's drawing.
+
+    Gives the folder of the copies, which the cache keeps until the process ends.
+    """
+    from fontTools.ttLib import TTFont  # type: ignore[import-untyped]
+    from matplotlib import font_manager, get_data_path
+
+    folder = TemporaryDirectory(prefix="conv-attn-fonts-")
+    for family, name in FILES.items():
+        with TTFont(Path(get_data_path(), "fonts", "ttf", name), recalcBBoxes=False, recalcTimestamp=False) as font:
+            for table in filter(font.has_key, LAYOUT_TABLES):
+                del font[table]
+            font.save(copy := str(Path(folder.name, name)))
+        entry = font_manager.FontEntry(fname=copy, name=family, weight=400, size="scalable")
+        font_manager.fontManager.ttflist.append(entry)
+    return folder

@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import polars as pl
 
 from conv_attn.report.figures.curves import BANDS, draw_lines, share_scale
-from conv_attn.report.figures.looks import GREY, Looks
-from conv_attn.report.figures.plots import CHARACTER, Plot, few_ticks, label, panels, safe_name
+from conv_attn.report.figures.plots import CHARACTER, GREY, Looks, Plot, few_ticks, label, panels, safe_name
 from conv_attn.report.measurements import Model, distinct
 from conv_attn.report.tables import Row, metric_label
 

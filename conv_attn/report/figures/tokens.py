@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conv_attn.attention.examples import Example, ExampleText
-from conv_attn.report.figures.fonts import MONO
-from conv_attn.report.figures.plots import Plot, check_width, figure_width, label, paper_name, safe_name
+from conv_attn.report.figures.plots import MONO, Plot, check_width, figure_width, label, paper_name, safe_name
 from conv_attn.report.measurements import ROLES
 
 if TYPE_CHECKING:
