@@ -2,19 +2,22 @@
 
 import json
 import re
+import shutil
 from dataclasses import replace
 
 import numpy as np
+import polars as pl
 import pyarrow.parquet as pq
 import pytest
 import torch
 
 from benchmarks.eager_side import run_eager
-from conv_attn import UserError, measure_attention
+from conv_attn import UserError, load_run, measure_attention
 from conv_attn.attention import files as attention_units
 from conv_attn.attention.kernels import CheckedKernel, _flash, kernel_names
 from conv_attn.attention.probe import measure
 from conv_attn.attention.rows import reference_attention
+from conv_attn.attention.sums import HEAD_METRICS
 from conv_attn.attention.tiled import tiled_attention
 from conv_attn.corpus.documents import Document
 from conv_attn.models.checkpoints import find_checkpoint
@@ -234,6 +237,27 @@ def test_a_run_that_auto_began_in_float16_goes_on_in_it(attention, decoder, tmp_
     described = read_json(tmp_path / "run/attention/summary.json")["method"]
     assert (described["precision"], described["kernels"]) == ("float16", ["tiled", "unrecorded"])
     assert pq.read_table(tmp_path / "run/attention/documents.parquet").num_rows == 36
+
+
+def test_a_metric_that_is_newer_than_some_units_has_no_value_and_moves_no_other(
+    attention, decoder, tmp_path, monkeypatch
+):
+    def overall():
+        return load_run(tmp_path / "run").table("overall")
+
+    assert attention(decoder, samples=12).code == 0
+    expected, commit, newest = overall(), attention_units.commit_unit, pl.col("metric") == HEAD_METRICS[-1]
+    shutil.rmtree(tmp_path / "run")
+
+    def without_it(run, unit, sample, sums, node):
+        commit(run, unit, sample, [replace(one, heads=np.delete(one.heads, -2, -1)) for one in sums], node)
+
+    with monkeypatch.context() as early:
+        early.setattr(attention_units, "commit_unit", without_it)
+        assert attention(decoder).code == 0
+    assert attention(decoder, samples=12).code == 0
+    assert overall().filter(~newest).equals(expected.filter(~newest))
+    assert overall().filter(newest)["value"].to_list() == [None] * 3
 
 
 def test_a_run_whose_sources_now_give_other_windows_is_refused_before_any_work(attention, decoder, no_ray, monkeypatch):

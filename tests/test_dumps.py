@@ -71,19 +71,27 @@ def test_a_dump_keeps_its_folder_when_another_is_added(cli, scan, tmp_path):
 
 
 def test_a_large_scan_has_defaults_of_its_own_whatever_its_name(cli, scan, tmp_path, monkeypatch):
+    said = []
+
     def used(run, *arguments):
         options = ("--classifier", tmp_path / "classifier", "--language", "all", "--out", tmp_path / run)
-        assert cli("scan", *arguments, *options).code == 0
+        said.append(cli("scan", *arguments, *options))
+        assert said[-1].code == 0
         settings = read_json(tmp_path / run / "run.json")["stages"]["scan"]["settings"]
         return settings["dedup"], settings["random_share"]
 
     dump, files = (DUMP, "--mirror", tmp_path / "cc"), tmp_path / "cc/crawl-data" / DUMP / "**/*.warc.gz"
     assert used("small", *dump) == ("near", 0.01)
-    monkeypatch.setattr("conv_attn.prevalence.settings.LARGE_SHARDS", 3)
+    for module in ("settings", "scan.run"):
+        monkeypatch.setattr(f"conv_attn.prevalence.{module}.LARGE_SHARDS", 3)
     assert used("dump", *dump) == used("files", files) == used("all", *dump, "--shards", 3) == ("exact", 0.0007)
     assert used("off", *dump, "--dedup", "off") == ("off", 0.0007)
     assert used("given", *dump, "--dedup", "near", "--random-share", 0.01) == ("near", 0.01)
     assert used("grown", *dump, "--shards", 2) == used("grown", *dump) == ("near", 0.01)
+    assert "Warning: scan: it goes on with --dedup near and --random-share 0.01" in said[-1].err
+    assert "the defaults are --dedup exact and --random-share 0.0007" in said[1].err
+    monkeypatch.setattr("conv_attn.prevalence.settings.LARGE_SHARDS", 100)
+    assert used("dump", *dump) == ("exact", 0.0007)
 
 
 def test_the_built_in_studies_never_run_on_cpus_unasked():

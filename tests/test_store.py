@@ -13,7 +13,9 @@ from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import RunFolder
 from conv_attn.runs.settings import Change, settings_with
 from conv_attn.runs.units import Unit, pending_units
+from jobs.study_file import validate_study
 from pipelines.settings import STAGES
+from pipelines.study import stages_of
 
 TABLE = pa.table({"x": range(1000)})
 
@@ -102,3 +104,16 @@ def test_pending_units_fill_the_gaps_on_a_fixed_grid(run):
         (24, 27),
     ]
     assert pending_units(run, ATTENTION, "Web", 3) == [Unit(ATTENTION, "Web", 0, 3)]
+
+
+def test_a_stage_takes_what_it_needs_from_an_earlier_one_only_if_that_makes_it_there():
+    def needs(**stages):
+        train = {"positive": "a", "negative": "b"}
+        built = stages_of(validate_study({"out": "run", "train": train} | stages))
+        return {thing: (folder, giver and built.index(giver)) for thing, (folder, giver) in built[-1].needs.items()}
+
+    assert needs(scan={"sources": "c"}) == {"classifier": ("run/classifier", 0)}
+    assert needs(scan={"sources": "c", "classifier": "./run/classifier/"}) == {"classifier": ("run/classifier", 0)}
+    assert needs(scan={"sources": "c", "classifier": "other"}) == {"classifier": ("other", None)}
+    assert needs(scan={"sources": "c"}, audit={"sheet": "s.csv"}) == {"scan": ("run", 1)}
+    assert needs(audit={"sheet": "s.csv"}) == {"scan": ("run", None)}

@@ -16,7 +16,7 @@ from conv_attn.prevalence.scan import files as store
 from conv_attn.prevalence.scan.duplicates import Plan, survivors
 from conv_attn.prevalence.scan.files import SCAN, ScanRecord, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.ledger import build_ledger
-from conv_attn.prevalence.settings import ScanSettings
+from conv_attn.prevalence.settings import LARGE_DEFAULTS, LARGE_SHARDS, ScanSettings
 from conv_attn.prevalence.summary import counted_estimate, write_prevalence
 from conv_attn.runs.footers import UNITS_A_FILE, Footers
 from conv_attn.runs.progress import progress
@@ -41,8 +41,14 @@ class ScanRun:
         listed = list_shards(settings.sources, settings.seed, settings.mirror)
         self.listed, self.shards = len(listed), listed[: settings.shards]
         earlier = run.stages().get("scan", {}).get("settings", {}) if run.has_units(SCAN) else {}
-        settings = settings.sized(len(self.shards), earlier)
+        unset, settings = settings.by_size, settings.sized(len(self.shards), earlier)
         self.settings, self.folder = settings, run
+        if len(self.shards) >= LARGE_SHARDS and unset:
+            chosen = " and ".join(f"--{name.replace('_', '-')} {getattr(settings, name)}" for name in unset)
+            if all(getattr(settings, name) == LARGE_DEFAULTS[name] for name in unset):
+                log.info("scan: for %d shards, the defaults are %s.", len(self.shards), chosen)
+            else:
+                log.warning("scan: it goes on with %s as it began, which is costly for so many shards.", chosen)
         if len(listed) < (settings.shards or 0):
             log.warning(
                 "scan: there are only %d shards, fewer than the %d asked for; using them all.",
