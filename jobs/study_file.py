@@ -5,6 +5,7 @@ import json
 import typing
 from collections.abc import Iterator, Sequence
 from dataclasses import fields, is_dataclass
+from functools import partial
 from importlib.resources import files
 from pathlib import Path
 from types import UnionType
@@ -41,7 +42,8 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
         raise UserError(
             f"{name} is not a study: it must hold keys such as `out:` and `attention:`. See `conv-attn init`."
         )
-    _spell_out(Study, data)
+    # An override may yet replace a table that has an unknown key, so only `validate_study` refuses one.
+    _spell_out(Study, data, strict=False)
     for override in overrides:
         _override(data, override)
     return validate_study(data | ({"out": out} if out else {}))
@@ -91,23 +93,23 @@ def _override(data: dict[str, Any], override: str) -> None:
     data[last] = _parse(value, f"--set {key}")
 
 
-def _spell_out(kind: Any, value: Any, prefix: str = "") -> Any:
-    """Refuses unknown keys at any depth, and expands the short forms in place.
+def _spell_out(kind: Any, value: Any, prefix: str = "", *, strict: bool = True) -> Any:
+    """Expands the short forms in place, at any depth. If `strict`, it refuses unknown keys.
 
     One item stands for a list of one, sources for a domain's table, and `model` for `models`.
     """
-    origin, arguments = typing.get_origin(kind), typing.get_args(kind)
+    origin, arguments, within = typing.get_origin(kind), typing.get_args(kind), partial(_spell_out, strict=strict)
     if origin is tuple:
         return [value] if isinstance(value, str) else value
     if origin is dict and isinstance(value, dict):
         # YAML reads a name such as 2024-01-01 as a date.
-        named = {str(name): _spell_out(arguments[1], one, f"{prefix}{name}.") for name, one in value.items()}
+        named = {str(name): within(arguments[1], one, f"{prefix}{name}.") for name, one in value.items()}
         value.clear()
         value.update(named)
     elif origin in (Annotated, UnionType):
-        return _spell_out(arguments[0], value, prefix)
+        return within(arguments[0], value, prefix)
     elif kind is Domain and not isinstance(value, dict):
-        return _spell_out(kind, {"sources": value}, prefix)
+        return within(kind, {"sources": value}, prefix)
     elif is_dataclass(kind) and isinstance(value, dict):
         known = {field.name: field.type for field in fields(kind) if field.repr}
         if "model" in value and "models" in known:
@@ -115,11 +117,11 @@ def _spell_out(kind: Any, value: Any, prefix: str = "") -> Any:
                 raise UserError(f"{prefix[:-1]} has both `model` and `models`. Keep one.")
             value["models"] = value.pop("model")
         for key, one in value.items():
-            if key not in known:
+            if strict and key not in known:
                 near = difflib.get_close_matches(str(key), known, n=1)
                 cure = f"Did you mean '{near[0]}'?" if near else f"The keys here are: {', '.join(known)}."
                 raise UserError(f"The study has an unknown key, '{prefix}{key}'. {cure}")
-            value[key] = _spell_out(known[key], one, f"{prefix}{key}.")
+            value[key] = within(known.get(key), one, f"{prefix}{key}.")
     return value
 
 

@@ -72,7 +72,7 @@ class ScanStage(Stage[ScanSettings]):
         return {name: scan.snapshot() for name, scan in self.scans.items()}
 
     def run(self) -> None:
-        if self._awaits_classifier():
+        if not all(scan.classifier for scan in self.scans.values()):
             self._use_classifier()
         dumps.record(self.run_folder, self.homes)
         for scan in self.scans.values():
@@ -89,8 +89,8 @@ class ScanStage(Stage[ScanSettings]):
         )
 
     def _awaits_classifier(self) -> bool:
-        giver = self.needs["classifier"].giver
-        return bool(giver and giver.pending)
+        need = self.needs["classifier"]
+        return bool(need.giver) and not ClassifierFolder.at(need.folder).exists(CARD)
 
     def _use_classifier(self) -> None:
         classifier = ClassifierFolder.open(self.needs["classifier"].folder)

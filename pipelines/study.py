@@ -41,7 +41,8 @@ def run_study(study: Study, *, verbose: bool = False, started: float) -> list[St
     if study.run_folder:
         check_privacy(study.stages.values(), RunFolder.at(study.run_folder))
     stages = stages_of(study)
-    for stage in stages:
+    # A giver's check may read whole corpora, and a mistake in a stage that waits for it should not wait for that too.
+    for stage in sorted(stages, key=lambda stage: not stage.needs):
         stage.check()
     working = [stage for stage in stages if stage.pending]
     with connect(verbose=verbose) if working else nullcontext():

@@ -230,6 +230,9 @@ def test_a_run_folder_inside_a_source_is_no_input(cli, tmp_path):
     result = cli("preview", "texts", "--json")
     assert len(result.out.splitlines()) == 2
     assert "is a run folder" in result.err
+    for damaged in ("run.json", "status.json"):
+        (tmp_path / "texts" / "run" / damaged).write_bytes(b"")
+    assert cli("preview", "texts", "--json").out == result.out
 
 
 def test_the_command_imports_neither_ray_nor_torch_until_it_needs_them():

@@ -90,7 +90,14 @@ def test_a_large_scan_has_defaults_of_its_own_whatever_its_name(cli, scan, tmp_p
     assert used("grown", *dump, "--shards", 2) == used("grown", *dump) == ("near", 0.01)
     assert "Warning: scan: it goes on with --dedup near and --random-share 0.01" in said[-1].err
     assert "the defaults are --dedup exact and --random-share 0.0007" in said[1].err
+    both = cli(
+        "scan", LATER, *dump, "--classifier", tmp_path / "classifier", "--language=all", "--out", tmp_path / "grown"
+    )
+    assert "different deduplication (exact and near)" in both.out
     monkeypatch.setattr("conv_attn.prevalence.settings.LARGE_SHARDS", 100)
+    assert (
+        used("own", *dump, "--random-share", 0.0007) == used("own", *dump, "--random-share", 0.0007) == ("near", 0.0007)
+    )
     assert used("dump", *dump) == ("exact", 0.0007)
 
 

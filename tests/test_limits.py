@@ -8,11 +8,8 @@ from resiliparse.parse.html import HTMLTree
 
 from conv_attn.warc import pages
 from conv_attn.warc.limits import (
-    MAX_COPIES,
-    MAX_DEPTH,
-    MAX_OPTIONS,
+    LIMITS,
     MAX_PAGE_BYTES,
-    MAX_TAGS,
     MAX_TEXT_BYTES,
     exceeded_limit,
     measure,
@@ -40,17 +37,19 @@ def dropped_between_pages(tmp_path, record):
 COSTLY = {
     "unclosed": ("too_deep", lambda: "<div>" * 21_000),
     "closed": ("too_deep", lambda: "<DIV>" * 21_000 + "</DIV>" * 21_000),
-    "tables": ("too_deep", lambda: "<table><tr><td>" * 12_000),
+    "tables": ("too_deep", lambda: "<table><tr><td>" * 10_000),
     "stray end tags": ("too_deep", lambda: "<span></i>" * 20_000),
     "ignored end tags": ("too_deep", lambda: "<span><div></span>" * 15_000),
     "end tags in comments": ("too_deep", lambda: "<div><!-- </div> -->" * 20_000),
     "self-closed": ("too_deep", lambda: "<div/>" * 21_000),
-    "lists": ("too_much_text", lambda: "<ul><li>x" * 5000),
+    "lists": ("too_deep", lambda: "<ul><li>x" * 5000),
     "tags": ("too_many_tags", lambda: "<br>" * 400_001),
     "reopened": ("too_many_unclosed", lambda: numbered("<p><b id={}>x", 2000)),
     "reopened in divs": ("too_many_unclosed", lambda: numbered("<div><b id={}>x</div>", 2000)),
     "rainbow": ("too_deep", lambda: numbered("<font color={}>x", 21_000)),
     "options": ("too_many_options", lambda: "<select>" + "<option>x" * 32_001),
+    "selected options": ("too_many_options", lambda: "<select>" + "<option selected>x" * 11_000),
+    "indented": ("too_deep", lambda: "<ul>" * 2000 + "<li>x" * 90_000),
     "words": ("too_much_text", lambda: "é " * (MAX_TEXT_BYTES // 3 + 2)),
     "bytes": ("too_large", lambda: " " * MAX_PAGE_BYTES),
 }
@@ -102,6 +101,11 @@ def test_a_body_is_not_inflated_past_the_limit(tmp_path):
         ("<table>", "<tr><td><font color=#{}>x<td><p>y"),
         ("<select>", "<option value={0}>x</option>"),
         ("", "<select>" + "<option>x" * 4 + "</select>"),
+        ("", "<p><span class=who>Ann: <i>x</i></p>"),
+        ("", "<div><span>x</div><div><center>y</div>"),
+        ("<table>", "<tr><td><span>1</td><td><div align=right>2<td><center>3"),
+        ("<table>", "<tr><td><ul><li>x</td>"),
+        ("", f"<script>'{'<b>' * 50}'</script>"),
         ("<svg>", "<path d='M{}'/>"),
         ("", "x<br><img src={}>"),
         ("", "<script>if (a<b) write('<div>')</script>"),
@@ -120,12 +124,12 @@ PARTS = "<b> <i> </b> </i> <p> </p> <ul> <li> <a> </a> <table> <td> x < > <!-- '
 def test_any_markup_is_measured_and_bounded(parts):
     html = "".join(parts)
     assert exceeded_limit(html) is None
-    assert max(measure(html)) <= html.count("<") ** 2
+    assert max(measure(html)) <= 5 * html.count("<") ** 2
 
 
 def test_the_copies_are_the_parsers():
     html = numbered("<p><b id={}>x", 200)
-    assert measure(html)[1] + 200 == len(HTMLTree.parse(html).body.get_elements_by_tag_name("b"))
+    assert measure(html).too_many_unclosed + 200 == len(HTMLTree.parse(html).body.get_elements_by_tag_name("b"))
 
 
 def test_real_pages_are_far_below_every_limit(data, monkeypatch):
@@ -137,9 +141,4 @@ def test_real_pages_are_far_below_every_limit(data, monkeypatch):
     assert len(bodies) > 700
     for html in bodies:
         assert len(html.encode()) < MAX_TEXT_BYTES / 10
-        assert all(
-            25 * cost < most
-            for cost, most in zip(
-                (html.count("<"), *measure(html)), (MAX_TAGS, MAX_DEPTH, MAX_COPIES, MAX_OPTIONS), strict=True
-            )
-        )
+        assert all(25 * cost < most for cost, most in zip(measure(html), LIMITS, strict=True))

@@ -17,9 +17,10 @@ from conv_attn.classifier.evaluation import Card
 from conv_attn.classifier.screen import Screen
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest, files_digest
+from conv_attn.io.storage import STATUS
 from conv_attn.models.checkpoints import Checkpoint
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import STATUS, check_format, check_writable
+from conv_attn.runs.run import check_format, check_writable
 
 FORMAT_VERSION = 1
 CARD = "classifier.json"

@@ -95,7 +95,7 @@ def _walk(folder: Path, above: tuple[Path, ...] = ()) -> Iterator[str]:
         entries = list(folder.iterdir())
     except OSError as error:
         raise UserError(f"Cannot list {folder}: {error.strerror}. Check its permissions.") from error
-    if above and (folder / MANIFEST).is_file() and passes_over(str(folder), (folder / MANIFEST).read_bytes()):
+    if above and (folder / MANIFEST).is_file() and passes_over(str(folder), read, exists):
         return
     for entry in entries:
         if not is_hidden(entry.name):

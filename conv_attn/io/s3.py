@@ -156,8 +156,8 @@ def find(url: str) -> tuple[str, list[str]]:
     names = [entry.name for entry in entries(root, recursive=True, prefix=prefix)]
     if not (names or pattern):
         raise UserError(f"'{url}' does not exist. Check the URL.")
-    folders = (name.removesuffix(MANIFEST) for name in names if name.endswith(f"/{MANIFEST}"))
-    runs = tuple(one for one in folders if passes_over(f"{root}/{one}", read(f"{root}/{one}{MANIFEST}")))
+    folders = (name.removesuffix(f"/{MANIFEST}") for name in names if name.endswith(f"/{MANIFEST}"))
+    runs = tuple(f"{one}/" for one in folders if passes_over(f"{root}/{one}", read, exists))
     visible = (name.split("/") for name in names if not name.startswith(runs))
     return root, ["/".join([root, *one]) for one in visible if not any(map(is_hidden, one)) and _matches(pattern, one)]
 

@@ -2,13 +2,13 @@
 
 import json
 import logging
-from collections.abc import Iterator
-from contextlib import AbstractContextManager, suppress
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
 from typing import IO, Any, NamedTuple, Protocol
 
 log = logging.getLogger(__name__)
 
-MANIFEST = "run.json"
+MANIFEST, STATUS = "run.json", "status.json"
 
 
 class Entry(NamedTuple):
@@ -46,10 +46,14 @@ def is_hidden(name: str) -> bool:
     return name.startswith((".", "~$")) or name == "__pycache__"
 
 
-def passes_over(folder: str, manifest: bytes) -> bool:
+def passes_over(folder: str, read: Callable[[str], bytes], exists: Callable[[str], bool]) -> bool:
     """Whether a folder's run.json is a run's, and not a user's document of that name."""
-    with suppress(ValueError, AttributeError):
-        if json.loads(manifest).keys() >= {"format_version", "stages"}:
-            log.info("Passing over %s, which is a run folder.", folder)
-            return True
-    return False
+    try:
+        is_run = json.loads(read(f"{folder}/{MANIFEST}")).keys() >= {"format_version", "stages"}
+    except AttributeError:
+        is_run = False
+    except (OSError, ValueError):
+        is_run = exists(f"{folder}/{STATUS}")
+    if is_run:
+        log.info("Passing over %s, which is a run folder.", folder)
+    return is_run

@@ -68,7 +68,8 @@ class ScanSettings(Resources, StageSettings):
 
     def sized(self, shards: int, earlier: Mapping[str, object]) -> Self:
         """With the defaults for so many shards. A scan that has begun keeps its own as it grows."""
-        if shards < LARGE_SHARDS and earlier.get("random_share") != LARGE_DEFAULTS["random_share"]:
+        began_large = "random_share" in self.by_size and earlier.get("random_share") == LARGE_DEFAULTS["random_share"]
+        if shards < LARGE_SHARDS and not began_large:
             return replace(self, by_size=())
         changed: Any = {name: LARGE_DEFAULTS[name] for name in self.by_size if earlier.get(name) != getattr(self, name)}
         return replace(self, **changed, by_size=())

@@ -57,11 +57,12 @@ class Results:
         cautions += _of_children(children, cautions)
         cautions[:0] = _lacks(run, stages, children, members)
         crawls = {dump: Crawl.read(folder) if folder else None for dump, folder in scans.items()}
-        if len(thresholds := sorted({one.settings.threshold for one in crawls.values() if one})) > 1:
-            cautions.append(
-                f"The dumps are counted at different thresholds ({listed(map(str, thresholds))}), so their counts "
-                "cannot be compared. Run the scan of all of them again with one --threshold."
-            )
+        for name, how in (("threshold", "at different thresholds"), ("dedup", "with different deduplication")):
+            if len(used := sorted({getattr(one.settings, name) for one in crawls.values() if one})) > 1:
+                cautions.append(
+                    f"The dumps are counted {how} ({listed(map(str, used))}), so those counts cannot be compared. "
+                    f"Run the scan of all of them again with one --{name}."
+                )
         if own and own.variant != MAIN_VARIANT:
             cautions.append(f"This is the control '{own.variant}' alone. Quote the verdicts of its study's report.")
         return cls(

@@ -20,7 +20,6 @@ from conv_attn.runs.folder import Folder
 from conv_attn.runs.settings import Change, settings_with
 
 FORMAT_VERSION = 1
-STATUS = "status.json"
 PACKAGES = (
     "conv-attn",
     "fastwarc",

@@ -46,7 +46,7 @@ class StageSettings:
     gives: ClassVar[str | None] = None
     """What a later stage may take from its folder, such as a classifier."""
     subfolders: ClassVar[tuple[str, ...]] = ()
-    """Those of the run folder that it writes. None for a stage with a folder of its own."""
+    """Those of the run folder that it writes. Empty for a stage with a folder of its own."""
 
     def needs(self, run: str | None) -> dict[str, str | None]:
         """Each thing and its folder, or None to take it from the stage of the study that gives it."""

@@ -4,9 +4,9 @@ import time
 from typing import Any, TypedDict
 
 from conv_attn.errors import UserError
-from conv_attn.io.storage import MANIFEST
+from conv_attn.io.storage import MANIFEST, STATUS
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import STATUS, RunFolder
+from conv_attn.runs.run import RunFolder
 
 BEAT_SECONDS = 15.0
 SILENT_BEATS = 6

@@ -10,11 +10,11 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field
 
 from conv_attn.errors import LostWorkError, UserError, first_line
+from conv_attn.io.storage import STATUS
 from conv_attn.runs import status
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import TakenOverError
 from conv_attn.runs.progress import current_meter
-from conv_attn.runs.run import STATUS
 
 log = logging.getLogger(__name__)
 

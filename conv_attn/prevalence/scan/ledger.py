@@ -38,6 +38,7 @@ def total_truncated(shards: Sequence[Counts]) -> dict[str, int] | None:
 
 
 def truncation_cautions(shards: Sequence[Counts]) -> list[str]:
+    """Pages that the crawler cut short count with the words that are left, which biases the share of words."""
     cut, counted = total_truncated(shards), _counted(shards)
     if not (cut and cut["pages"]):
         return []
