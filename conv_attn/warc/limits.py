@@ -30,7 +30,10 @@ _BLOCKS = {"div", "table", "ul", "ol", "dl", "blockquote", "center", "section", 
 _SELF_ENDING = {"p", "li", "dd", "dt", "tr", "td", "th"}
 """The next one of its name ends it, unless a list or table has begun between them."""
 _NESTING = {"span", *_BLOCKS, *_SELF_ENDING}
-_FORMATTING_START = re.compile(rf"<(?:{'|'.join(_FORMATTING)})(?:\s[^<>]*)?>", re.IGNORECASE)
+# Every page meets this. Looking at the first letter alone makes it three times as fast.
+_FORMATTING_START = re.compile(rf"<(?=[bcefinstuBCEFINSTU])(?i:{'|'.join(_FORMATTING)})(?:\s[^<>]*)?>")
+_HEAVY_START = re.compile(r"<[uoUO]")
+"""Every list and option, among others."""
 _TAG = re.compile(r"<!--.*?(?:-->|\Z)|<script[\s>].*?(?:</script|\Z)|<(/?)([a-z0-9]+)([^<>]*)", re.DOTALL)
 
 
@@ -46,7 +49,13 @@ LIMITS = Cost(MAX_TAGS, MAX_DEPTH, MAX_COPIES, MAX_OPTIONS)
 
 def exceeded_limit(html: str) -> str | None:
     """The ledger's reason for not parsing a page, if there is one."""
-    if (tags := html.count("<")) <= FEW_TAGS and 3 * len(set(_FORMATTING_START.findall(html))) * tags <= MAX_COPIES:
+    tags = html.count("<")
+    heavy = len(_HEAVY_START.findall(html)) if tags > FEW_TAGS else tags / 2
+    # Bounds on the depth, which bounds the tags and options too, and on the copies.
+    if (
+        tags * (tags / 2 + 9 * heavy) <= MAX_DEPTH
+        and 3 * len(set(_FORMATTING_START.findall(html))) * tags <= MAX_COPIES
+    ):
         return None
     return next((why for why, cost, most in zip(Cost._fields, measure(html), LIMITS, strict=True) if cost > most), None)
 
