@@ -248,3 +248,8 @@ def test_help_and_a_refused_setting_wait_for_no_large_import(command):
     imported = {line.rpartition("|")[2].strip() for line in ended.stderr.splitlines()}
     assert (ended.returncode, "typer" in imported) == (COMMANDS[command], True)
     assert not imported & {"matplotlib", "pyarrow", "ray", "scipy", "torch", "transformers"}
+
+
+def test_an_override_may_replace_a_table_that_has_an_unknown_key(tmp_path):
+    (study := tmp_path / "study.yaml").write_text("out: run\naudit: {sheet: a.csv}\nthemes: {bad: 1}")
+    assert list(load_study(str(study), None, ["themes=null"]).stages) == ["audit"]
