@@ -254,7 +254,7 @@ def scan(
     sources: Annotated[
         list[str], Argument(metavar="SOURCE...", help="Dumps such as CC-MAIN-2023-50, listings, or WARC or WET files.")
     ],
-    classifier: Annotated[str, Option(help="A folder that train wrote.")],
+    classifier: Annotated[str, Option(help="A folder that train wrote, or hf:OWNER/NAME.")],
     out: options.Out,
     shards: Annotated[int | None, Option(help="How many shards to draw at random. Default: all.")] = None,
     mirror: Annotated[str | None, Option(help="Where dumps are read from, such as s3://commoncrawl.")] = None,

@@ -8,6 +8,7 @@ from functools import cached_property, partial
 from itertools import filterfalse
 
 from conv_attn.classifier.folder import CARD, ClassifierFolder
+from conv_attn.classifier.published import open_classifier
 from conv_attn.errors import UserError
 from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.scan import files as store
@@ -65,8 +66,8 @@ class ScanStage(Stage[ScanSettings]):
     def shared_paths(self) -> tuple[list[str], list[str]]:
         # A file that the driver does not see either is a failed shard.
         shards = [shard.location for scan in self.placements for shard in scan.unread[:SHARDS_PROBED]]
-        card = ClassifierFolder.at(self.needs["classifier"].folder).path(CARD)
-        return [scan.folder.root for scan in self.placements], [*filterfalse(is_remote, shards), card]
+        files = [file for scan in self.placements if scan.classifier for file in scan.classifier.shared_files]
+        return [scan.folder.root for scan in self.placements], [*filterfalse(is_remote, shards), *files]
 
     def snapshots(self) -> dict[str, Snapshot]:
         return {name: scan.snapshot() for name, scan in self.scans.items()}
@@ -93,7 +94,7 @@ class ScanStage(Stage[ScanSettings]):
         return bool(need.giver) and not ClassifierFolder.at(need.folder).exists(CARD)
 
     def _use_classifier(self) -> None:
-        classifier = ClassifierFolder.open(self.needs["classifier"].folder)
+        classifier = open_classifier(self.needs["classifier"].folder)
         for scan in self.scans.values():
             scan.use_classifier(classifier)
 

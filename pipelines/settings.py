@@ -59,12 +59,17 @@ class Study:
         """The folder of a thing that a stage needs, and the earlier stage that makes it there, if one does."""
         location = self.stages[stage].needs(self.out)[thing]
         for name in takewhile(lambda name: name != stage, self.stages):
-            if STAGES[name].gives == thing and (not location or absolute(location) == absolute(self.folder(name))):
+            if STAGES[name].gives == thing and (not location or _is_same(location, self.folder(name))):
                 return self.folder(name), name
         if not location:
             givers = " or ".join(name for name, kind in STAGES.items() if kind.gives == thing)
             raise UserError(f"The {stage} has no {thing}. Set {stage}.{thing}, or add a {givers} stage.")
         return location, None
+
+
+def _is_same(location: str, folder: str) -> bool:
+    """No stage writes to the Hub."""
+    return not location.startswith("hf:") and absolute(location) == absolute(folder)
 
 
 STAGES: dict[str, type[StageSettings]] = {

@@ -37,11 +37,10 @@ class ClassifierFolder(Folder):
         folder = cls.at(location)
         if not folder.exists(CARD):
             raise UserError(f"'{location}' is not a classifier: it has no {CARD}. Make one with `conv-attn train`.")
-        for name, expected in folder.card()["files"].items():
-            if not folder.exists(name) or folder._digest(name) != expected:
-                raise UserError(
-                    f"{folder.path(name)} is missing or has changed since training. Restore it, or train again."
-                )
+        if changed := folder.changed_files():
+            raise UserError(
+                f"{folder.path(changed[0])} is missing or has changed since training. Restore it, or train again."
+            )
         return folder
 
     @classmethod
@@ -54,6 +53,21 @@ class ClassifierFolder(Folder):
         if set(folder.names("")) - {STATUS} and not folder.exists(SCREEN):
             raise UserError(f"'{location}' holds other files, which training could overwrite. Choose another --out.")
         return folder
+
+    @property
+    def shared_files(self) -> list[str]:
+        """One that a node must see to load it."""
+        return [self.path(CARD)]
+
+    @property
+    def location(self) -> str:
+        """As `scan` would be given this very classifier."""
+        return self.root
+
+    def changed_files(self) -> list[str]:
+        return [
+            name for name, saved in self.card()["files"].items() if not self.exists(name) or self._digest(name) != saved
+        ]
 
     def save(self, screen: Screen, model_files: dict[str, bytes], card: Card, readme: str) -> None:
         """The screen goes first and marks the folder as ours. The card goes last and commits it."""

@@ -99,15 +99,16 @@ def find_checkpoint(name: str, revision: str | None = None) -> Checkpoint:
         return Checkpoint(str(folder.resolve()), files_digest(files))
     if folder.exists() or name.startswith(("/", ".", "~")) or "://" in name:
         raise UserError(f"There is no model at '{name}': give a folder that holds a config.json, or a name on the Hub.")
-    return Checkpoint(name, _hub_commit(name, revision))
+    return Checkpoint(name, hub_file(name, "config.json", revision).parent.name)
 
 
-def _hub_commit(name: str, revision: str | None) -> str:
+def hub_file(name: str, file: str, revision: str | None, if_absent: str | None = None) -> Path:
+    """In the cache, in a folder that bears its commit's name. `if_absent` is the message for a model without it."""
     from huggingface_hub import errors, hf_hub_download
 
     fetch_token()
     try:
-        return Path(hf_hub_download(name, "config.json", revision=revision)).parent.name
+        return Path(hf_hub_download(name, file, revision=revision))
     except errors.GatedRepoError as error:
         raise UserError(
             f"The model '{name}' is gated. Accept its licence at https://huggingface.co/{name} and set HF_TOKEN."
@@ -115,6 +116,12 @@ def _hub_commit(name: str, revision: str | None) -> str:
     except errors.RevisionNotFoundError as error:
         raise UserError(f"The model '{name}' has no revision '{revision}'. Check its spelling.") from error
     except (OSError, ValueError) as error:
+        # A mirror answers a plain 404, without the header by which the Hub says what is missing.
+        plain = isinstance(error.__cause__, errors.HfHubHTTPError) and error.__cause__.response.status_code == 404
+        if isinstance(error, errors.RemoteEntryNotFoundError) or (plain and if_absent):
+            raise UserError(
+                if_absent or f"'{name}' on the Hub has no {file}. Give a model for transformers."
+            ) from error
         raise UserError(
             f"The model '{name}' is not a folder here and could not be fetched from the Hugging Face Hub. "
             "Check its spelling and the connection; if it is private or gated, set HF_TOKEN."

@@ -88,7 +88,7 @@ class ScanRun:
 
     def use_classifier(self, classifier: ClassifierFolder) -> None:
         self.classifier, card = classifier, classifier.card()
-        self.record["settings"]["classifier"] = self.settings.classifier or classifier.root
+        self.record["settings"]["classifier"] = classifier.location
         self.record["inputs"]["classifier"] = classifier.revision()
         self.record["inputs"]["training_pages"] = classifier.screen().training_digest
         shown: Any = {name: card.get(name) for name in ("settings", "inputs", "held_out", "overall")}

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from conv_attn.classifier.folder import CARD, ClassifierFolder
+from conv_attn.classifier.published import open_classifier
 from conv_attn.classifier.scoring import best_windows, score_pages
 from conv_attn.classifier.screen import BITS, Screen
 from conv_attn.classifier.settings import TrainSettings
@@ -126,7 +127,7 @@ def run_trial(
     torch.set_num_threads(1)
     trained = bool(scan.classifier) or ClassifierFolder.at(location).exists(CARD)
     if trained:
-        classifier = ClassifierFolder.open(location)
+        classifier = open_classifier(location)
         with classifier.checkpoint(classifier.revision()) as checkpoint:
             screen, bert = classifier.screen(), Bert.load(checkpoint, device)
     else:
