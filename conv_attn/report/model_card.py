@@ -15,7 +15,10 @@ def classifier_table(card: Card) -> Table:
             outcome = [found, ""] if role == "positive" else ["", found]
             passed = _share(counts["pass_screen"], counts["documents"])
             rows.append([f"{role.replace('_', '-')}: {source}{unseen}", number(counts["documents"]), passed, *outcome])
-    notes = ["Documents are rendered as pages. They are not the web, where only an audit can tell how it does."]
+    notes = [
+        "These are the training corpora's own documents, rendered as pages. They are not the web, where a classifier can "
+        "miss most transcripts though it finds all of these. Only an audit can tell how it does there."
+    ]
     if (overall := card.get("overall")) and overall["precision"] is not None:
         notes.append(
             f"On the corpora that it was trained on: recall {overall['recall']:.1%}, false alarms "
