@@ -16,8 +16,8 @@ def classifier_table(card: Card) -> Table:
             passed = _share(counts["pass_screen"], counts["documents"])
             rows.append([f"{role.replace('_', '-')}: {source}{unseen}", number(counts["documents"]), passed, *outcome])
     notes = [
-        "These are the training corpora's own documents, rendered as pages. They are not the web, where a classifier can "
-        "miss most transcripts though it finds all of these. Only an audit can tell how it does there."
+        "These are the training corpora's own documents, rendered as pages. On the web, a classifier can miss most "
+        "transcripts though it finds all of these. Only an audit can tell how it does there."
     ]
     if (overall := card.get("overall")) and overall["precision"] is not None:
         notes.append(
