@@ -14,6 +14,7 @@ from pathlib import Path
 import polars as pl
 
 from benchmarks.commands import conv_attn
+from benchmarks.pairing import print_table
 from benchmarks.real_corpora import data_folder
 from conv_attn import load_run
 from conv_attn.attention.estimates import share_interval
@@ -64,13 +65,12 @@ def main() -> None:
     counts = found.group_by("kind", "crawled").agg(
         pl.len(), passed.sum(), (passed & (pl.col("score") >= 0.5)).sum().alias("hits")
     )
-    print("| Kind | From | Pages | Pass the screen | Called conversation |\n|---|---|---|---|---|")
-    for kind, crawled, total, screened, hits in counts.sort(
-        pl.col("kind").cast(pl.Enum(KINDS)), ~pl.col("crawled")
-    ).rows():
-        print(
-            f"| {kind} | {'Common Crawl' if crawled else 'Sites'} | {total:,} | {screened:,} | {share(hits, total)} |"
-        )
+    counts = counts.sort(pl.col("kind").cast(pl.Enum(KINDS)), ~pl.col("crawled"))
+    rows = [
+        (kind, "Common Crawl" if crawled else "Sites", f"{total:,}", f"{screened:,}", share(hits, total))
+        for kind, crawled, total, screened, hits in counts.rows()
+    ]
+    print_table(("Kind", "From", "Pages", "Pass the screen", "Called conversation"), rows)
 
 
 if __name__ == "__main__":

@@ -112,7 +112,8 @@ def check_domains(domains: dict[str, Domain], baseline: Sequence[str]) -> None:
 def announce_baseline(asked: Sequence[str], domains: Collection[str]) -> None:
     if not asked and len(domains) > 1 and "web" not in domains:
         log.warning(
-            "No domain is called web, so the baseline is '%s'. --baseline chooses another.", next(iter(domains))
+            "No domain is called web, so the baseline is '%s'. --baseline chooses another.",
+            *choose_baselines(asked, domains),
         )
 
 

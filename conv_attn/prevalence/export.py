@@ -66,7 +66,7 @@ def _is_export(folder: Folder, name: str) -> bool:
 
 def _found(run: AuditFolder, counts: Counter[str]) -> Iterator[pl.DataFrame]:
     """The classifier's hits, corrected by a person's labels. A judge's labels are shown, and decide nothing."""
-    settings, labels, verified = crawl.scan_settings(run), run.best_labels().drop("kind"), pl.col("verified")
+    settings, labels, verified = crawl.scan_settings(run.stages()), run.best_labels().drop("kind"), pl.col("verified")
 
     def read(shard: Counts) -> pl.DataFrame:
         pages = run.read_frame(crawl.unit_name(shard["shard"]), [*_FROM_PAGES, *{"truncated"} & shard.keys()])

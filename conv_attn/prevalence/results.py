@@ -2,11 +2,7 @@
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Any, Literal, NotRequired, TypedDict
-
-if TYPE_CHECKING:
-    pass
-
+from typing import Any, Literal, NotRequired, TypedDict
 
 METHODS: tuple[Literal["audited", "counted"], ...] = ("audited", "counted")
 

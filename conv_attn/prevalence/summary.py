@@ -26,7 +26,7 @@ OUTGROWN = "The scan has grown since its audit, which is withdrawn. Run `audit` 
 
 def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[ShardSums] | None = None) -> None:
     """`shards` are the run's `shard_counts`, and `survivors` are read unless given. The ledger must be up to date."""
-    settings, ledger, audit = crawl.scan_settings(run), run.read_json(crawl.LEDGER), AuditFolder(run.root)
+    settings, ledger, audit = crawl.scan_settings(run.stages()), run.read_json(crawl.LEDGER), AuditFolder(run.root)
     labelling = _labelling(audit, shards)
     result = _estimates(shards, settings, labelling, ())
     if labelling and result["audited"]:

@@ -18,7 +18,7 @@ from conv_attn.attention.sums import middle_layer
 from conv_attn.classifier.evaluation import Card
 from conv_attn.corpus.settings import Role
 from conv_attn.prevalence.results import Ledger, Prevalence
-from conv_attn.prevalence.scan.files import LEDGER, PREVALENCE, ScanRecord
+from conv_attn.prevalence.scan.files import LEDGER, PREVALENCE, ScanRecord, scan_settings
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.report.tables import Row
 from conv_attn.runs.run import Record, RunFolder
@@ -141,9 +141,9 @@ class Crawl:
         first = stages["scan"]["settings"]["sources"][0]
         return cls(first if is_dump(first) else UNNAMED, folder, stages, folder.read_json(LEDGER), prevalence)
 
-    @property
+    @cached_property
     def settings(self) -> ScanSettings:
-        return ScanSettings(**self.stages["scan"]["settings"])
+        return scan_settings(self.stages)
 
     @property
     def card(self) -> Card:

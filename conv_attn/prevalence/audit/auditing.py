@@ -21,11 +21,10 @@ from conv_attn.prevalence.audit.sheet import read_sheet, sheet_bytes
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as crawl
 from conv_attn.prevalence.scan.excerpts import LEFT_OUT, excerpt
-from conv_attn.prevalence.scan.files import find_pages
 from conv_attn.prevalence.scan.strata import host, total_strata
 from conv_attn.prevalence.settings import AuditSettings
 from conv_attn.runs.folder import Folder
-from conv_attn.runs.run import check_writable
+from conv_attn.runs.run import RunFolder, check_writable
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +47,7 @@ def draw_sample(run: AuditFolder, shards: list[Counts], size: int) -> None:
 
     log.info("audit: drawing the sample from %d shards.", len(shards))
     sample = lowest(in_threads(numbered, shards), sizes)
-    pages = crawl.find_pages(run, pl.DataFrame(sample), ["text", "excerpt"])
+    pages = find_pages(run, pl.DataFrame(sample), ["text", "excerpt"])
     texts = {page_id: excerpt(text, spans) for page_id, text, spans in pages.rows()}
     column = pa.array([texts[page_id] for page_id in sample["id"].to_pylist()], pa.large_string())
     run.save_sample(sample.append_column("text", column), shards, size)
@@ -139,3 +138,14 @@ def _vouched_for(spans: Sequence[Sequence[int]]) -> list[Sequence[int]]:
     """A yes vouches only for the words that make a page count, which are most likely the best windows."""
     lengths = [after - first for first, after in spans]
     return [one for n, one in enumerate(spans) if not n or sum(lengths[:n]) < words_needed(sum(lengths))]
+
+
+def find_pages(run: RunFolder, wanted: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
+    """The `id` and the columns of the pages with a wanted `id` and `shard`, reading each shard once."""
+
+    def read(own: pl.DataFrame) -> pl.DataFrame:
+        return run.read_frame(crawl.unit_name(own["shard"][0]), ["id", *columns]).join(
+            own, "id", "semi", maintain_order="left"
+        )
+
+    return pl.concat(list(in_threads(read, wanted.partition_by("shard"), crawl.TEXT_THREADS)))

@@ -4,9 +4,8 @@ A unit's footer holds its counts at the threshold with which the run began. For 
 pages' scores, and kept in a file beside it.
 """
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 
-import polars as pl
 import pyarrow as pa
 
 from conv_attn.classifier.evaluation import Card
@@ -40,8 +39,8 @@ def unit_name(shard: str) -> str:
     return f"{SCAN.units}/{file_name(shard)}.parquet"
 
 
-def scan_settings(run: RunFolder) -> ScanSettings:
-    return ScanSettings(**run.stages()[SCAN.name]["settings"])
+def scan_settings(stages: Mapping[str, Record]) -> ScanSettings:
+    return ScanSettings(**stages[SCAN.name]["settings"])
 
 
 def failures(run: RunFolder) -> dict[str, str]:
@@ -77,17 +76,6 @@ def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequ
                 f"The shard {shard.location} has changed since {run.root} scanned it (was {before}; now {now}). "
                 "Restore it to resume, or choose another --out."
             )
-
-
-def find_pages(run: RunFolder, wanted: pl.DataFrame, columns: list[str]) -> pl.DataFrame:
-    """The `id` and the columns of the pages with a wanted `id` and `shard`, reading each shard once."""
-
-    def read(own: pl.DataFrame) -> pl.DataFrame:
-        return run.read_frame(unit_name(own["shard"][0]), ["id", *columns]).join(
-            own, "id", "semi", maintain_order="left"
-        )
-
-    return pl.concat(list(in_threads(read, wanted.partition_by("shard"), TEXT_THREADS)))
 
 
 def shard_counts(run: RunFolder) -> list[Counts]:
