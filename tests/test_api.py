@@ -1,11 +1,14 @@
 import subprocess
 import sys
+from importlib import metadata
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import torch
+from packaging.requirements import Requirement
+from packaging.utils import canonicalize_name
 from scipy.special import entr, softmax
 
 from benchmarks.accuracy import exact_metrics, full_scores
@@ -181,3 +184,24 @@ def test_a_model_without_an_output_layer_has_no_loss():
 def test_importing_the_package_does_not_import_torch():
     script = "import sys, conv_attn; print('torch' in sys.modules, hasattr(conv_attn, 'nothing'))"
     assert subprocess.check_output([sys.executable, "-c", script], text=True).split() == ["False", "False"]
+
+
+def test_it_runs_where_only_the_five_promised_libraries_are_installed(decoder):
+    def needs(name):
+        requirements = map(Requirement, metadata.requires(name) or ())
+        return {canonicalize_name(one.name) for one in requirements if not one.marker or one.marker.evaluate()}
+
+    present, new = {"conv-attn"}, {"torch", "transformers", "numpy", "scipy", "scikit-learn"}
+    while new:
+        present |= new
+        new = set().union(*map(needs, new)) - present
+    owners = metadata.packages_distributions().items()
+    absent = [module for module, names in owners if not present & set(map(canonicalize_name, names))]
+    assert {"tenacity", "ray", "polars"} <= set(absent)
+    script = f"""
+import sys
+sys.modules.update(dict.fromkeys({absent}))
+from conv_attn import measure_attention
+print(measure_attention({str(decoder)!r}, {{"web": {TEXTS}}}, tokens=16).summary["domains"]["web"]["documents"])
+"""
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == "3\n"

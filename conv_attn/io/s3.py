@@ -8,14 +8,12 @@ import io
 import re
 import tempfile
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from errno import ENOENT
 from fnmatch import fnmatchcase
 from functools import cache
 from itertools import takewhile
 from typing import IO, Any
-
-import tenacity
 
 from conv_attn.errors import LostWorkError, UserError, first_line
 from conv_attn.io.storage import MANIFEST, Entry, is_hidden, passes_over
@@ -127,14 +125,17 @@ def put_if(url: str, content: bytes, stamp: str | None) -> str:
         return str(client().put_object(**address(url), Body=content, **condition)["ETag"])
 
 
-@tenacity.retry(
-    retry=tenacity.retry_if_exception_type(LostWorkError), stop=tenacity.stop_after_attempt(2), reraise=True
-)
 def get(url: str, **options: str) -> tuple[bytes, str]:
     """The content and the stamp. boto3 repeats a request that fails, but not one whose body breaks off."""
-    with translated(url):
-        reply = client().get_object(**address(url), **options)
-        return reply["Body"].read(), reply["ETag"]
+
+    def once() -> tuple[bytes, str]:
+        with translated(url):
+            reply = client().get_object(**address(url), **options)
+            return reply["Body"].read(), reply["ETag"]
+
+    with suppress(LostWorkError):
+        return once()
+    return once()
 
 
 def read(url: str) -> bytes:
