@@ -11,7 +11,7 @@ import pytest
 from conv_attn.definition import COUNTS_IF, KINDS, OTHER_DIALOGUE
 from conv_attn.prevalence.audit import browser
 from conv_attn.prevalence.audit.browser import Shown, is_page, page_bytes
-from conv_attn.prevalence.audit.browser.layout import PASSAGE_CHARACTERS, lay_out
+from conv_attn.prevalence.audit.browser.layout import MOST_LINES, PASSAGE_CHARACTERS, lay_out
 
 QUIET = "gpu quic background-networking component-update sync"
 TALK = "Home\nNews\nShop\nAbout us\n\n" + "".join(f"Ann: 😀 Is it {n}?\nBob (0:{n:02}): Yes.\n" for n in range(60))
@@ -253,6 +253,15 @@ def test_the_layout_keeps_every_word_and_sets_labels_off():
     assert " ".join(piece.text for piece in pieces(blocks)).split() == TALK.split()
     assert [piece.text for piece in pieces(blocks) if piece.is_label][:2] == ["Ann:", "Bob (0:00):"]
     assert [marked(blocks, rank) for rank in range(4)] == [TALK.split()[a:b] for a, b in spans if a < b]
+
+
+def test_questions_without_a_colon_are_turns_too():
+    text = "Q Will you sign it?\nTHE MAYOR: Yes, I will.\nI said so before.\n" * 4
+    assert [piece.text for piece in pieces(lay_out(text, [], 1_000)) if piece.is_label] == ["Q", "THE MAYOR:"] * 4
+
+
+def test_a_page_of_countless_lines_is_cut():
+    assert len(pieces(lay_out("a\n" * 50_000, [[0, 250]], 200_000))) <= MOST_LINES
 
 
 def test_a_long_page_keeps_its_start_and_its_passages_and_counts_the_rest():

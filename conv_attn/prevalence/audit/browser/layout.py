@@ -3,14 +3,17 @@
 import re
 from collections.abc import Iterator, Sequence
 from itertools import groupby, islice, pairwise
+from statistics import median
 from typing import NamedTuple
 
 from conv_attn.corpus.formats import labels
+from conv_attn.prevalence.turns.speakers import turn_starts
 
 PASSAGE_CHARACTERS = 30_000
 """Of a page that is cut, a passage keeps at most so many. Only endless words make one longer."""
-MENU_LINES, MENU_WORDS, MENU_CHARACTERS = 4, 5, 48
-"""So many short lines in a row are run together."""
+MOST_LINES, SHORT_LINE = 5_000, 80
+MENU_LINES, MENU_WORDS = 4, 5
+"""So many short lines in a row are run together, if most have at most so many words."""
 _UNPRINTABLE = re.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 _WORD, _SPACE = re.compile(r"\S+"), re.compile(r"\s")
 
@@ -39,6 +42,8 @@ class _Line(NamedTuple):
 def lay_out(text: str, spans: Sequence[Sequence[int]], room: int) -> list[Block]:
     """A text of more than `room` characters keeps its start, and its passages with their surroundings."""
     passages = _passages(text, spans)
+    # A browser's time goes by lines as much as by characters.
+    room = min(room, len(text) * MOST_LINES // (text.count("\n") - text.count("\n\n") + 1))
     blocks, reached = [], 0
     for start, stop in [*_kept(text, passages, room), (len(text), len(text))]:
         if left_out := text[reached:start].strip():
@@ -95,26 +100,29 @@ def _lines(text: str, start: int) -> Iterator[_Line]:
 def _blocks(lines: list[_Line], passages: list[Range]) -> Iterator[Block]:
     labelled = zip(lines, _label_lengths([line.text for line in lines]), strict=True)
     for style, group in groupby(labelled, lambda one: "turn" if one[1] else _style(one[0].text)):
-        run = [_pieces(line, label, passages) for line, label in group]
-        yield Block("menu" if style == "short" and len(run) >= MENU_LINES else style, run)
+        run = list(group)
+        menu = style == "short" and _is_menu([line.text for line, _ in run])
+        yield Block("menu" if menu else style, [_pieces(line, label, passages) for line, label in run])
 
 
 def _style(line: str) -> str:
     """A short sentence may be a turn without a label, and keeps its own line."""
-    short = len(line) <= MENU_CHARACTERS and len(line.split()) <= MENU_WORDS
-    return "short" if short and line[-1] not in '.?!"\u201d\u2026\u3002\uff01\uff1f' else "prose"
+    return "short" if len(line) <= SHORT_LINE and line[-1] not in '.?!"\u201d\u2026\u3002\uff01\uff1f' else "prose"
+
+
+def _is_menu(lines: list[str]) -> bool:
+    return len(lines) >= MENU_LINES and median(len(line.split()) for line in lines) <= MENU_WORDS
 
 
 def _label_lengths(lines: list[str]) -> list[int]:
-    """How many characters of each line are a speaker's label, with its time stamp."""
-    lengths = [0] * len(lines)
-    for find in (labels.label_above, labels.colon_label):
-        found = [find(line) for line in lines]
-        speakers = labels.speakers_among(found, len(lines))
-        for index, label in enumerate(found):
-            if label and label.speaker in speakers:
-                lengths[index] = len(lines[index].removesuffix(label.said).rstrip())
-    return lengths
+    """How many characters of each line are a label, with its time stamp. Before a colon, one need not take turns."""
+    found = [labels.colon_label(line) for line in lines]
+    speakers = labels.speakers_among(found, len(lines))
+    said = {index: label.said for index, label in enumerate(found) if label and label.speaker in speakers}
+    said |= {
+        start.line: start.label.said for start in turn_starts(lines) if lines[start.line].endswith(start.label.said)
+    }
+    return [len(line.removesuffix(said.get(index, line)).rstrip()) for index, line in enumerate(lines)]
 
 
 def _pieces(line: _Line, label: int, passages: list[Range]) -> list[Piece]:

@@ -101,7 +101,7 @@ const actions = {
     if (!passages.length) return say("This page has no marked passage.");
     markPassage((passage + 1) % passages.length);
     passages[passage][0].scrollIntoView();
-    say(`Passage ${passage + 1} of ${passages.length}, the most conversation-like first.`);
+    say(`Passage ${passage + 1} of ${passages.length}, the most conversation-like first. J goes on to the next.`);
   },
   top() {
     markPassage(-1);
