@@ -12,6 +12,8 @@ Form = Literal["colon", "stamp", "bracket", "dash", "gap", "stop", "letter", "ca
 
 HEAD = 240
 """Labels are sought in so many characters of a line, which keeps the time linear."""
+MOST_RUN_ON = 20
+"""So many speakers are sought by name inside paragraphs."""
 TIME = rf"(?:{STAMP.pattern}|[\[(] ?(?:{STAMP.pattern}|(?:\d+h ?)?(?:\d+m ?)?\d+s) ?[\])])"
 TITLES = (
     "Mr|Mrs|Ms|Mx|Dr|Prof|Hon|Sen|Rep|Gov|Gen|Adm|Col|Lt|Sgt|Capt|Rev|Fr|St|Amb|Sec|Pres|"
@@ -20,31 +22,34 @@ TITLES = (
 )
 _ABBREVIATIONS = TITLES.partition("|Miss")[0]
 _WORD = r"[A-Z\u00c0-\u00de][\w'\u2019\-]{0,24}"
+_LOUD = r"[A-Z][A-Z'\u2019\-]{1,24}\.?"
 _REMARK = r"(?: ?[(\[][^()\[\]]{1,100}[)\]])"
 _NAME = rf"(?:(?:(?i:{_ABBREVIATIONS})\.|[A-Z]\.|{_WORD}) ){{0,4}}{_WORD}(?: \d{{1,2}})?"
-_BEFORE = re.compile(rf"(?:[>#/*\u2022\u2013\u2014\-]{{1,4}}\s*){{0,2}}(?P<time>{TIME}[\s:|\u2013\u2014\-]*(?:>> ?)?)?")
+_DASHES = r"\u2013\u2014\-"
+_BEFORE = re.compile(rf"(?:[>#/*\u2022{_DASHES}]{{1,4}}\s*){{0,2}}(?P<time>{TIME}[\s:|{_DASHES}]*(?:>> ?)?)?")
 _BOLD = re.compile(r"(\*\*|__)([^*]{1,100}?)\1")
 _WHO = r"(?P<who>[^\W_][^:\t]{0,59}?)"
-_FORMS: dict[Form, re.Pattern[str]] = {
-    form: re.compile(pattern)
-    for form, pattern in dict[Form, str](
-        colon=rf"\[?(?P<who>@?[^\W_][^:\t]{{0,139}}?)\]?(?:[\s,|\u2013\-]{{0,8}}{TIME})?\s?(?::(?!//|\d\d\b)|\uff1a)\]?",
-        stamp=rf"\[?{_WHO}\]?(?:[\s,|\u00b7\u2022\u2013\u2014\-]{{1,12}}|(?=[(\[])){TIME}(?:\s[\u2013\u2014\-])?(?=\s|$)",
-        bracket=r"(?:\[|<(?:v |[@+ ])?|\()(?P<who>[^\W\d][^\[\]<>():]{0,39})[\]>)]:?",
-        dash=rf"(?P<who>{_NAME}{_REMARK}?)(?: [\u2013\u2014\-]{{1,2}}(?:\s|$)|[\u2013\u2014]\s?|- | ?>> ?)",
-        letter=r"(?P<who>Q|A)(?:\d{0,2}[.)]\s*|\s{2,}|\t|\s[\u2013\u2014\-]\s|$|(?<=Q) (?![&/]|and A))",
-        gap=rf"(?P<who>{_NAME})(?:\s{{2,}}|\t)(?=\S)",
-        stop=rf"(?P<who>{_NAME}(?: of {_NAME})?{_REMARK}?)(?<!\b[A-Z])\.(?:\s+(?=\S)|$)",
-        capitals=r"(?P<who>[A-Z][A-Z'.\-]{1,24}(?: [A-Z][A-Z'.\-]{1,24}){0,3}(?: \d)?) (?=[A-Z][a-z'\u2019]|[AI] [a-z])",
-        alone=rf"(?P<who>[^\W\d](?:[\w'\u2019.,\- ]{{0,58}}\w)?{_REMARK}?)$",
-    ).items()
+_COLON = r"(?::(?![/:]|\d\d\b)|\uff1a)"
+_PATTERNS: dict[Form, str] = {
+    "colon": rf"\[?(?P<who>@?[^\W_][^:\t]{{0,139}}?)\]?(?:[\s,|{_DASHES}]{{0,8}}{TIME})?\s?{_COLON}\]?",
+    "stamp": rf"\[?{_WHO}\]?(?:[\s,|\u00b7\u2022{_DASHES}]{{1,12}}|(?=[(\[])){TIME}(?:\s[{_DASHES}])?(?=\s|$)",
+    "bracket": r"(?:\[|<(?:v |[@+ ])?|\()(?P<who>[^\W\d][^\[\]<>():]{0,39})[\]>)]:?",
+    "dash": rf"(?P<who>{_NAME}{_REMARK}?)(?: [\u2013\u2014\-]{{1,2}}(?:\s|$)|[\u2013\u2014]\s?|- | ?>> ?)",
+    "letter": r"(?P<who>Q|A)(?:\d{0,2}[.)]\s*|\s{2,}|\t|\s[\u2013\u2014\-]\s|$|(?<=Q) (?![&/]|and A)| (?=[A-Z]))",
+    "gap": rf"(?P<who>{_NAME})(?:\s{{2,}}|\t)(?=\S)",
+    "stop": rf"(?P<who>{_NAME}(?: of {_NAME})?{_REMARK}?)(?<!\b[A-Z])\.(?:\s+(?=\S)|$)",
+    "capitals": rf"(?P<who>{_LOUD}(?: [A-Z]\.| {_LOUD}){{0,3}}(?: \d)?)(?<!\.) (?=[A-Z][a-z'\u2019]|[AI] \w)",
+    "alone": rf"(?P<who>[^\W\d](?:[\w'\u2019.,\- ]{{0,58}}(?:\w|\b[JjSs][Rr]\.))?{_REMARK}?)$",
 }
+_FORMS = {form: re.compile(pattern) for form, pattern in _PATTERNS.items()}
 _TITLE = re.compile(rf"(?:{_ABBREVIATIONS})", re.IGNORECASE)
+_ABBREVIATED = re.compile(rf"\b(?:{_ABBREVIATIONS})\.", re.IGNORECASE)
 _NOT_ABBREVIATED = "".join(rf"(?<!\b(?i:{title})\.)" for title in _ABBREVIATIONS.split("|")) + r"(?<!\b[A-Z]\.)"
 _RUN_ON = re.compile(
-    rf"(?<=[.?!\u2026\"\u201d\])\u2013\u2014]){_NOT_ABBREVIATED}(?:\s{{1,4}}|(?<!\.[A-Z]\.))"
+    rf"(?<=[.?!\u2026\"\u201d\])\u2013\u2014]){_NOT_ABBREVIATED}\s{{0,4}}"
     rf"(?:>> ?)?(?:{TIME} )?(?P<who>{_NAME}){_REMARK}?(?: {TIME})?:(?![/\d])|"
-    rf"(?:(?<=[a-z,]{{2}})|(?<=--)) (?:>> ?)?(?P<loud>[A-Z]{{2,24}}(?:\.? [A-Z]{{2,24}}){{0,2}}):(?= )"
+    rf"(?:(?<=[a-z,]{{2}})|(?<=--)) (?:>> ?)?"
+    rf"(?P<loud>(?:(?:{_ABBREVIATIONS.upper()})\. )?[A-Z]{{2,24}}(?: [A-Z]{{2,24}}){{0,2}}):(?= )"
 )
 
 
@@ -71,19 +76,27 @@ def split_run_ons(lines: list[str]) -> list[str]:
     """Starts a new line where a label stands inside a paragraph, as it does in text that has lost its line breaks."""
     owns = [_FORMS["colon"].match(line, _label_start(line), HEAD) if ":" in line else None for line in lines]
     starting = Counter(own["who"] for own in owns if own)
-    inside = [
-        [(found.start(), found["who"] or found["loud"]) for found in _RUN_ON.finditer(line, _skipped(own))]
-        if ":" in line
-        else []
-        for line, own in zip(lines, owns, strict=True)
-    ]
+    inside = [list(_run_ons(line, own, starting)) if ":" in line else [] for line, own in zip(lines, owns, strict=True)]
     counts = Counter(who for found in inside for _, who in found)
     habit = sum(count for count in counts.values() if count > 1) > max(3, starting.total() / 2)
     split = []
     for line, found in zip(lines, inside, strict=True):
         cuts = [at for at, who in found if habit or starting[who] > 1]
-        split += [line[start:end].strip() for start, end in pairwise([0, *cuts, len(line)])]
-    return split
+        split += _cut(line, cuts)
+    if not habit:
+        return split
+    # A turn that is broken off has no stop, so only a name that is known shows where the next begins.
+    known = "|".join(re.escape(who) for who, count in counts.most_common(MOST_RUN_ON) if count > 1)
+    label = re.compile(rf" (?:{known}): ")
+    return [
+        part
+        for line in split
+        for part in _cut(line, [found.start() for found in label.finditer(line, line.find(": ") + 1)])
+    ]
+
+
+def _cut(line: str, cuts: list[int]) -> list[str]:
+    return [part for start, end in pairwise([0, *cuts, len(line)]) if (part := line[start:end].strip())]
 
 
 def _label_start(line: str) -> int:
@@ -91,6 +104,8 @@ def _label_start(line: str) -> int:
     return before.end() if before else 0
 
 
-def _skipped(own: re.Match[str] | None) -> int:
-    """A line's own label is not cut in two. What ends at the first colon may also be a sentence and then a label."""
-    return own.end() if own and not re.search(r"[?!]|\b[a-z]{2,}\.", own["who"]) else 0
+def _run_ons(line: str, own: re.Match[str] | None, starting: Counter[str]) -> Iterator[tuple[int, str]]:
+    """A line's `own` label is not cut in two. But what ends at the first colon may be a sentence and then a label."""
+    whole = own and not re.search(r"[?!]|[^\W\d]{2}\.", _ABBREVIATED.sub("", own["who"]))
+    for found in _RUN_ON.finditer(line, own.end() if own and (whole or starting[own["who"]] > 2) else 0):
+        yield found.start(), found["who"] or found["loud"]

@@ -7,18 +7,23 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from conv_attn.corpus.documents import Turn, join_turns
-from conv_attn.prevalence.turns import speech
+from conv_attn.prevalence.turns import names, speech
 from conv_attn.prevalence.turns.forms import split_run_ons
 from conv_attn.prevalence.turns.speakers import Start, turn_starts
 
 LEAST_TURNS = 4
+MANY_TURNS = 20
 MOST_CLUTTER = 8
 """More lines than this that are not speech, and fewer that are, part two stretches of labels."""
+LEAST_WRAPPED = 50
+"""A shorter line was not broken to fit a page."""
+ENDS = 200
+"""The longer a turn, the likelier an `I` by chance, so only so many characters at either end count."""
 _INVISIBLE = dict.fromkeys(map(ord, "\u200b\u200e\u200f\u2060\ufeff"))
 _HEADING = re.compile(r"\W*(?:\w+ ){0,3}transcript(?:ion)?\W*", re.IGNORECASE)
-_SELF = re.compile(r"\b(?:I|[Mm]y|me|[Yy]eah)\b|^(?:Yes|No)\b[^.]{0,12}\.?$")
+_SELF = re.compile(r"\b(?:I|i(?=['\u2019 ][a-z])|[Mm]y|me|[Yy]eah)\b|^(?:Yes|No)\b[^.]{0,12}\.?$")
 _ASKING = {"q", "question"}
-_ANSWERING = {"a", "answer"}
+_ANSWERING = {"a", "ans", "answer"}
 
 
 class _Block(NamedTuple):
@@ -38,7 +43,7 @@ def page_turns(text: str) -> list[Turn] | None:
     said = _without_unlabelled_questions(blocks)
     said[-1] = _last_words(blocks)
     turns = join_turns(Turn(block.start.label.speaker, " ".join(own)) for block, own in zip(blocks, said, strict=True))
-    return turns if _is_talk(turns, blocks) else None
+    return turns if _alternate(turns, blocks) and _is_talk(turns, blocks) else None
 
 
 def _blocks(lines: Sequence[str], starts: Sequence[Start]) -> list[_Block]:
@@ -78,23 +83,35 @@ def _trimmed(blocks: list[_Block]) -> list[_Block]:
     if not sure:
         return []
     first, last = sure[0], sure[-1]
-    while first and _is_said(blocks[first - 1]) and _runs_through(blocks[first - 1]):
+    while first and _leads_in(blocks[first - 1]):
         first -= 1
-    while last + 1 < len(blocks) and _runs_through(blocks[last]) and _is_said(blocks[last + 1], or_regular=True):
+    while last + 1 < len(blocks) and _runs_through(blocks[last]) and _leads_out(blocks[last + 1]):
         last += 1
     return blocks[first : last + 1]
 
 
-def _is_said(block: _Block, *, or_regular: bool = False) -> bool:
-    text = " ".join(speech.spoken(block.lines, last=True))
-    if block.start.regular:
-        return or_regular or speech.is_personal(text) or speech.is_sentence(text)
-    return speech.is_sentence(text) and (speech.is_personal(text) or len(block.lines) == 1)
+def _is_said(block: _Block) -> bool:
+    """A headline such as `Ann Lee: Why I left` is short and has no stop, and the introduction follows it."""
+    opening, following, *_ = *block.lines[:2], "", ""
+    if speech.is_sentence(opening) or following[:1].islower():
+        return True
+    return len(opening) >= LEAST_WRAPPED if following else speech.is_personal(opening)
 
 
-def _runs_through(block: _Block) -> bool:
+def _leads_in(block: _Block) -> bool:
+    alone = len(block.lines) == 1
+    return _is_said(block) and _runs_through(block, but_for=2) and (alone or speech.is_personal(" ".join(block.spoken)))
+
+
+def _leads_out(block: _Block) -> bool:
+    if not block.lines or block.start.regular:
+        return bool(block.lines)
+    return _is_said(block) and (speech.is_chatty(block.lines[0]) or names.is_formal(block.start.label.speaker))
+
+
+def _runs_through(block: _Block, *, but_for: int = 0) -> bool:
     """Whether there is only speech, and remarks in brackets, between this label and the next."""
-    return len(block.spoken) + sum(line[0] in "[(" for line in block.lines[1:]) >= len(block.lines)
+    return len(block.spoken) + sum(line[0] in "[(" for line in block.lines[1:]) + but_for >= len(block.lines)
 
 
 def _without_unlabelled_questions(blocks: Sequence[_Block]) -> list[list[str]]:
@@ -111,15 +128,28 @@ def _last_words(blocks: Sequence[_Block]) -> list[str]:
     return lines if any(len(block.spoken) > 1 for block in blocks[:-1]) else lines[:1]
 
 
+def _alternate(turns: Sequence[Turn], blocks: Sequence[_Block]) -> bool:
+    """Speakers come back, with little between them. A forum has buttons there, and captions have unnamed speakers."""
+    counts = Counter(names.key(turn.speaker) for turn in turns)
+    recurring = sum(count for count in counts.values() if count > 1)
+    cluttered = sum(len(block.lines) - len(block.spoken) > 2 for block in blocks[:-1])
+    unnamed = sum(line.startswith(("- ", ">>")) for block in blocks[:-1] for line in block.lines)
+    enough = len(turns) >= LEAST_TURNS and len(counts) > 1 and 3 * recurring >= len(turns)
+    return enough and 3 * cluttered <= len(blocks) and unnamed <= 2 * len(blocks)
+
+
 def _is_talk(turns: Sequence[Turn], blocks: Sequence[_Block]) -> bool:
-    """Speakers come back, and address each other. A glossary, a list of products, a forum and a FAQ each fail."""
-    counts = Counter(turn.speaker.lower() for turn in turns)
-    personal = sum(speech.is_personal(turn.text) for turn in turns)
-    if len(turns) < LEAST_TURNS or len(counts) > 0.8 * len(turns) or personal < max(2, len(turns) / 4):
-        return False
-    if sum(len(block.lines) - len(block.spoken) > 2 for block in blocks[:-1]) > len(blocks) / 3:
-        return False
-    if sum(counts[name] for name in _ASKING | _ANSWERING) > 0.8 * len(turns):
-        answers = [turn.text for turn in turns if turn.speaker.lower() not in _ASKING]
-        return 3 * sum(bool(_SELF.search(answer)) for answer in answers) >= len(answers)
-    return True
+    """People ask, and speak of themselves. A glossary and a list of products do not, nor do the answers of a FAQ."""
+    keys = [names.key(turn.speaker) for turn in turns]
+    if sum(key in _ASKING or key in _ANSWERING for key in keys) > 0.8 * len(turns):
+        answers = [turn.text for turn, key in zip(turns, keys, strict=True) if key not in _ASKING]
+        return 4 * sum(bool(_SELF.search(answer)) for answer in answers) >= len(answers) > 0
+    chatty = [turn.speaker for turn in turns if speech.is_chatty(f"{turn.text[:ENDS]} {turn.text[-ENDS:]}")]
+    formal = 2 * sum(names.is_formal(turn.speaker) for turn in turns) > len(turns)
+    share = 0.2 if formal or len(turns) >= MANY_TURNS else 0.35
+    if 2 * sum(block.start.label.form in ("colon", "letter") for block in blocks) > len(blocks):
+        return len(chatty) >= share * len(turns) and (len(set(chatty)) > 1 or len(chatty) > 2)
+    # Without a colon, a repeated heading looks just like a name.
+    selves = sum(bool(_SELF.search(turn.text)) for turn in turns)
+    lively = len(chatty) >= (share + 0.1) * len(turns) and len(set(chatty)) > 1
+    return lively and len(turns) > LEAST_TURNS and selves >= max(2, len(turns) / 10)

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from itertools import pairwise
 
 from conv_attn.prevalence.turns.forms import HEAD, TIME
 
@@ -12,6 +13,10 @@ _STOPPED = re.compile(r"[.?!\u2026\u3002\uff1f\uff01)\]][\s'\"\u201d\u2019]*$")
 _PERSONAL = re.compile(
     r"[?\uff1f\u061f]|\b(?:i|me|my|you|your|we|our|yes|yeah|ok|okay|hello|hi|um|uh|thanks|bye|sir)\b", re.IGNORECASE
 )
+_CHATTY = re.compile(
+    r"[?\uff1f\u061f]|\b(?:I|i(?=['\u2019 ][a-z])|[Mm]y|[Yy]eah|[Oo]kay|[Uu][hm]|[Tt]hank(?:s| you))\b"
+)
+_CONTRACTED = re.compile(r"n['\u2019]t\b|\b(?:it|that|there|they)['\u2019](?:s|re)\b", re.IGNORECASE)
 _DIRECTION = re.compile(r"\[[^\[\]]*\]\.?|\([^()]*\)\.?")
 _NOTICE = re.compile(
     r"\W*(?:advertisement\W*$|story continues|(?:article|continue reading) (?:continues|below)|sponsored\W*$|"
@@ -43,6 +48,11 @@ def is_personal(text: str) -> bool:
     return bool(_PERSONAL.search(text))
 
 
+def is_chatty(text: str) -> bool:
+    """Stricter than `is_personal`: shops and manuals also say `we` and `you`."""
+    return bool(_CHATTY.search(text))
+
+
 def is_sentence(text: str) -> bool:
     return bool(_ENDED.search(text[-8:])) or len(text[:HEAD].split()) >= LONG
 
@@ -64,30 +74,33 @@ def without_times(line: str, *, timed: bool) -> str:
 
 
 def spoken(lines: Sequence[str], *, last: bool = False) -> list[str]:
-    """Those of a turn's lines that are speech. The `last` turn has no label to end it, so it ends at the first doubt."""
-    kept: list[str] = []
-    for line, following in zip(lines, [*lines[1:], ""], strict=False):
-        goes_on = bool(kept) and not _STOPPED.search(kept[-1][-8:]) and (line[0].islower() or not is_sentence(kept[-1]))
-        if kept and not goes_on and _DIRECTION.fullmatch(line):
-            if last and is_closing(line):
-                break
-        elif not kept or _is_speech(line, following, goes_on=goes_on, last=last):
+    """Those of a turn's lines that are speech. No label ends the `last` turn, so it ends at the first doubt."""
+    kept = list(lines[:1])
+    for line, following in pairwise([*lines[1:], ""]):
+        unfinished = not _STOPPED.search(kept[-1][-8:])
+        wrapped = following[:1].islower() and (unfinished or line.count(" ") > 2)
+        if unfinished and line[0].islower():
+            kept.append(line)
+        elif _DIRECTION.fullmatch(line) and not is_closing(line):
+            continue
+        elif _is_speech(line, wrapped=wrapped) and (not last or wrapped or _goes_on(kept[-1], line)):
             kept.append(line)
         elif last:
             break
     return kept
 
 
-def _is_speech(line: str, following: str, *, goes_on: bool, last: bool) -> bool:
-    if goes_on and line[0].islower():
-        return True
+def _is_speech(line: str, *, wrapped: bool) -> bool:
     if _NOTICE.match(line[:HEAD]) or is_closing(line) or not any(map(str.isalpha, line)):
         return False
     words = line[:HEAD].split()
-    heading = len(words) > 2 and not line.isupper() and all(not word[0].islower() or len(word) < 4 for word in words)
-    if heading and not line.endswith("."):
+    long_words = [word for word in words if len(word) > 3]
+    if len(long_words) > 2 and all(word.istitle() for word in long_words) and line[-1] not in ".,":
         return False
-    wrapped = following[:1].islower() and (goes_on or len(words) > 3)
-    if last:
-        return wrapped or (is_sentence(line) and (goes_on or is_personal(line)))
     return wrapped or is_sentence(line) or (len(words) > 3 and is_personal(line))
+
+
+def _goes_on(above: str, line: str) -> bool:
+    """Whether a line sounds like more of the last turn, and not like the page's own words below it."""
+    more = is_chatty(line) or _CONTRACTED.search(line) or (len(above) > HEAD and is_personal(line))
+    return is_sentence(line) and bool(more or not is_sentence(above))
