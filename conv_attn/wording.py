@@ -25,6 +25,11 @@ def without_formulas(cell: str) -> str:
     return _FORMULA.sub(r"\1'", cell)
 
 
+def never_a_number(cell: str) -> str:
+    """Excel would round an id that happens to look like one."""
+    return f"'{cell}" if re.fullmatch(r"\d+(e\d+)?", cell) else cell
+
+
 def concerning(said: Mapping[str, Iterable[str]], joined: Callable[[list[str]], str] = "; ".join) -> dict[str, str]:
     """Each sentence once, and that sentence with whom it concerns unless that is everyone."""
     concerned: dict[str, list[str]] = {}

@@ -19,8 +19,8 @@ from conv_attn.classifier.settings import Recipe
 from conv_attn.classifier.settings import TrainSettings as Train
 from conv_attn.corpus.settings import Domain, Length, ReadSettings, Turns, WindowPlace
 from conv_attn.errors import LostWorkError, UserError
+from conv_attn.prevalence.settings import Answer, Dedup, Engine, ExportSettings, StandsFor
 from conv_attn.prevalence.settings import AuditSettings as Audit
-from conv_attn.prevalence.settings import Dedup, Engine
 from conv_attn.prevalence.settings import ScanSettings as Scan
 from conv_attn.themes.settings import ThemesSettings as Themes
 from jobs import options, study_file, terminal
@@ -49,9 +49,18 @@ def run(
 
 
 @app.command()
-def plan(study: options.StudyName, overrides: options.Overrides = None, as_json: options.AsJson = False) -> None:
-    """Estimate the hours, dollars and interval of a study's scan and audit, from a short trial."""
-    loaded = study_file.load_study(study, None, overrides or ())
+def plan(
+    context: typer.Context,
+    sources: Annotated[list[str], Argument(metavar="SOURCE...|STUDY", help="What scan takes, or a study with a scan.")],
+    classifier: Annotated[str | None, Option(help="As for scan. Default: the standard one.")] = None,
+    shards: Annotated[int | None, Option(help="How many shards the scan would draw. Default: all.")] = None,
+    text_column: options.ScanText = None,
+    overrides: options.Overrides = None,
+    as_json: options.AsJson = False,
+) -> None:
+    """Estimate the hours, dollars and interval of a scan and its audit, from a short trial."""
+    flags = options.settings_of(context, "sources", "overrides", "as_json")
+    loaded = study_file.study_to_plan(sources, flags, overrides or ())
 
     from conv_attn.report.plan import plan_table
     from jobs.execute import plan_study
@@ -100,13 +109,14 @@ def preview(
     read_as: options.ReadAsOption = Domain.read_as,
     max_read: options.MaxRead = None,
     language: options.Language = Scan.language,
+    as_scan: Annotated[bool, Option("--as-scan", help="Read Parquet and JSONL as scan does.")] = False,
 ) -> None:
     """Show documents as they will be read."""
     reading = ReadSettings(**{name: context.params[name] for name in options.READING})
 
     from jobs.preview import preview
 
-    preview(source, reading, as_json=as_json, speakers=speakers, markup=markup, language=language)
+    preview(source, reading, as_json=as_json, speakers=speakers, markup=markup, language=language, as_scan=as_scan)
 
 
 @app.command()
@@ -264,13 +274,20 @@ def train(
 @app.command()
 def scan(
     context: typer.Context,
-    sources: Annotated[
-        list[str], Argument(metavar="SOURCE...", help="Dumps such as CC-MAIN-2023-50, listings, or WARC or WET files.")
-    ],
+    sources: Annotated[list[str], Argument(metavar="SOURCE...", help=options.SCANNED)],
     out: options.Out,
     classifier: Annotated[
         str | None, Option(help="A folder that train wrote, or hf:OWNER/NAME. Default: the standard one, trained once.")
     ] = None,
+    text_column: options.ScanText = None,
+    id_column: options.IdColumn = None,
+    url_column: options.UrlColumn = None,
+    by: Annotated[
+        list[str] | None, Option(metavar="COLUMN|host", help="Also count the share in each of its groups. Repeats.")
+    ] = None,
+    population: Annotated[
+        StandsFor, Option(help="What the estimate is of: these files, or a crawl. auto: a crawl for WARC and WET.")
+    ] = Scan.population,
     shards: Annotated[int | None, Option(help="How many shards to draw at random. Default: all.")] = None,
     mirror: Annotated[str | None, Option(help="Where dumps are read from, such as s3://commoncrawl.")] = None,
     connections: Annotated[int | None, Option(help="The most shards read at once. Default: 10 over HTTP.")] = None,
@@ -288,7 +305,7 @@ def scan(
     max_hours: options.MaxHours = None,
     verbose: options.Verbose = False,
 ) -> None:
-    """Count the pages of a crawl that the classifier calls conversation.
+    """Count the pages of a crawl, or the rows of a corpus, that the classifier calls conversation.
 
     From 10,000 shards on, as in a whole dump, the defaults are --dedup exact and --random-share 0.0007.
     """
@@ -301,8 +318,12 @@ def audit(
     run: Annotated[str, Argument(help="The run folder of a scan.")],
     size: Annotated[int | None, Option(help="Pages in the sample. Default: as before, or 2000.")] = None,
     judge: Annotated[str | None, Option(metavar="MODEL_OR_URL", help="An LLM, or an OpenAI-compatible URL.")] = None,
-    sheet: Annotated[str | None, Option(metavar="FILE.csv", help="Write a sheet for a person to fill in.")] = None,
-    labels: Annotated[str | None, Option(metavar="FILE.csv", help="Hand in a sheet, wholly or partly filled.")] = None,
+    sheet: Annotated[
+        str | None, Option(metavar="FILE.html|FILE.csv", help="Write a sheet for a person to fill in.")
+    ] = None,
+    labels: Annotated[
+        list[str] | None, Option(metavar="FILE.csv", help="Hand in labels, even a few. Repeats, for several people.")
+    ] = None,
     labeller: Annotated[str, Option(help="Who filled in the sheet.")] = Audit.labeller,
     kinds: Annotated[bool, Option("--kinds", help="Also ask: authentic, scripted, written or none?")] = Audit.kinds,
     noes: Annotated[int, Option(help="How many of the judge's noes the sheet offers.")] = Audit.noes,
@@ -321,15 +342,24 @@ def audit(
 
 @app.command()
 def export(
+    context: typer.Context,
     run: Annotated[str, Argument(help="The run folder of a scan.")],
     dest: Annotated[str, Argument(help="A folder, or a file that ends in .parquet.")],
+    scores: Annotated[bool, Option("--scores", help="Write every input row's id and score, and no text.")] = False,
+    min_score: Annotated[float | None, Option(help="Default: the scan's threshold.")] = None,
+    kind: Annotated[list[str] | None, Option(help="Pages of this kind, whatever their score. Repeats.")] = None,
+    label: Annotated[Answer | None, Option(help="Pages that the audit labelled so, whatever their score.")] = None,
+    verified: Annotated[bool, Option("--verified", help="Only pages that a person labelled.")] = False,
+    with_turns: Annotated[bool, Option("--with-turns", help="Only pages whose turns were found.")] = False,
+    parts: Annotated[bool, Option("--parts", help="Write a folder of files, as suits a large scan.")] = False,
+    verbose: options.Verbose = False,
 ) -> None:
-    """Write the conversations that a scan found as Parquet."""
-    from conv_attn.prevalence.export import export
+    """Write the conversations that a scan found as Parquet, with their turns and a dataset card."""
+    settings = ExportSettings(**options.settings_of(context, "run", "dest"))
 
-    path, counts = export(run, dest)
-    rejected = f" Left out {counts['rejected']:,} that a person labelled no." if counts["rejected"] else ""
-    print(terminal.printable(f"Wrote {counts['exported']:,} pages to {path}.{rejected}"))
+    from jobs.export import export
+
+    export(run, dest, settings, verbose=verbose)
 
 
 @app.command()

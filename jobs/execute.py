@@ -4,11 +4,13 @@ import logging
 import tempfile
 import time
 from contextlib import ExitStack
+from dataclasses import replace
 from typing import Any
 
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.prevalence.forecast import make_plan
 from conv_attn.prevalence.results import Forecast
+from conv_attn.prevalence.scan.sources import list_sources
 from conv_attn.prevalence.scan.trial import run_trial
 from conv_attn.prevalence.settings import AUDIT_SIZE
 from conv_attn.report.status import used_text
@@ -17,7 +19,6 @@ from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import locked
 from conv_attn.runs.run import RunFolder
 from conv_attn.warc.listings import dumps_of
-from conv_attn.warc.shards import list_shards
 from jobs.report import print_cautions, publish
 from jobs.sample import expand_sources, expand_study
 from jobs.terminal import print_tables, printable
@@ -58,7 +59,8 @@ def plan_study(study: Study) -> Forecast:
     dumps = dumps_of(study.scan.sources)
     with tempfile.TemporaryDirectory() as scratch:
         sources = dumps[:1] or expand_sources(study.scan.sources, Folder(scratch))
-        shards = list_shards(sources, study.scan.seed, study.scan.mirror)
-        scan = study.scan.sized(len(shards[: study.scan.shards]), {})
+        listing = list_sources(replace(study.scan, sources=tuple(sources)))
+        shards = listing.shards
+        scan = listing.settled(study.scan).sized(len(shards[: study.scan.shards]), {})
         trial = run_trial(scan, shards, study.find("scan", "classifier")[0], study.train, study.plan)
     return make_plan(trial, scan, (study.audit and study.audit.size) or AUDIT_SIZE, study.plan, max(1, len(dumps)))

@@ -10,6 +10,7 @@ from conv_attn.errors import UserError
 from conv_attn.models import Dtype
 
 STUDIES = "demo, quickstart, paper, full-dump"
+SCANNED = "Dumps such as CC-MAIN-2023-50; listings; WARC, WET, Parquet or JSONL files, folders or URLs; or hf:DATASET."
 READING = ("text_column", "speaker_column", "conversation_column", "read_as", "max_read")
 
 Out = Annotated[
@@ -45,6 +46,9 @@ _CONVERSATION = "The column that tells such a table's conversations apart."
 _READ_AS = "Whether plain text and tables are transcripts."
 _MAX_READ = "The most documents to read from each source."
 TextColumn = Annotated[str, Option(help=_TEXT)]
+ScanText = Annotated[str | None, Option(help=_TEXT)]
+IdColumn = Annotated[str | None, Option(help="The column of each row's id, if it has no usual name.")]
+UrlColumn = Annotated[str | None, Option(help="The column of its URL, such as metadata.url, likewise.")]
 SpeakerColumn = Annotated[str | None, Option(help=_SPEAKER)]
 ConversationColumn = Annotated[str | None, Option(help=_CONVERSATION)]
 ReadAsOption = Annotated[ReadAs, Option(help=_READ_AS)]

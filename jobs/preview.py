@@ -3,6 +3,7 @@
 import json
 import logging
 import tempfile
+from collections import Counter
 from collections.abc import Iterator
 from itertools import islice
 
@@ -13,13 +14,16 @@ from conv_attn.corpus.settings import Markup, ReadSettings, Speakers
 from conv_attn.corpus.sources import Corpus, credits
 from conv_attn.errors import UserError
 from conv_attn.io.files import find_files
+from conv_attn.prevalence.scan.sources import list_sources
+from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.folder import Folder
 from conv_attn.warc.download import is_remote
 from conv_attn.warc.extract import check_language
 from conv_attn.warc.listings import is_listing
-from conv_attn.warc.pages import Tally, read_pages
-from conv_attn.warc.shards import is_shard, list_shards
+from conv_attn.warc.pages import Tally
+from conv_attn.warc.shards import is_shard
 from conv_attn.warc.stream import DamagedShardError
+from conv_attn.wording import plural
 from jobs.sample import expand_sources
 from jobs.terminal import printable
 
@@ -29,14 +33,22 @@ SHOWN_DOCUMENTS, SHOWN_CHARACTERS = 3, 600
 
 
 def preview(
-    source: str, reading: ReadSettings, *, as_json: bool, speakers: Speakers, markup: Markup, language: str
+    source: str,
+    reading: ReadSettings,
+    *,
+    as_json: bool,
+    speakers: Speakers,
+    markup: Markup,
+    language: str,
+    as_scan: bool = False,
 ) -> None:
     with tempfile.TemporaryDirectory() as scratch:
         sources = expand_sources([source], Folder(scratch))
-        named = is_listing(sources[0]) or is_shard(sources[0])
+        named = as_scan or is_listing(sources[0]) or is_shard(sources[0])
         if named or (not is_remote_source(sources[0]) and any(map(is_shard, find_files(sources[0])[1]))):
-            texts = _pages(sources, language)
-            distant = is_listing(sources[0]) or is_remote(sources[0])
+            text_column = None if reading.text_column == ReadSettings.text_column else reading.text_column
+            texts = _pages(ScanSettings(sources=sources, language=language, text_column=text_column))
+            distant = is_listing(sources[0]) or is_remote(sources[0]) or is_remote_source(sources[0])
         else:
             texts = _documents(Corpus(reading.domain(sources)), speakers, markup)
             distant = is_remote_source(sources[0])
@@ -70,13 +82,16 @@ def _documents(corpus: Corpus, speakers: Speakers, markup: Markup) -> Iterator[t
                 log.info("In all, %d times: %s.", times, what)
 
 
-def _pages(sources: tuple[str, ...], language: str) -> Iterator[tuple[str, str]]:
-    check_language(language)
-    tally = Tally()
-    for shard in sorted(list_shards(sources, seed=0), key=lambda shard: shard.name):
+def _pages(settings: ScanSettings) -> Iterator[tuple[str, str]]:
+    check_language(settings.language)
+    listing, records, dropped = list_sources(settings), 0, Counter[str]()
+    for shard in sorted(listing.shards, key=lambda shard: shard.name):
         try:
-            yield from ((page.url, page.text) for page in read_pages(shard, language, tally))
+            for page in shard.pages(settings.language, tally := Tally()):
+                yield str(page.source_id) if listing.columns else page.url, page.text
         except DamagedShardError as error:
             raise UserError(f"{shard.location} cannot be read, and a scan would leave it out: {error}.") from error
-    pages = tally.records - tally.dropped.total()
-    log.info("%d pages in %d records; dropped: %s.", pages, tally.records, describe_counts(tally.dropped))
+        records, dropped = records + tally.records, dropped + tally.dropped
+        for what, times in tally.notes.items():
+            log.warning("In %s, %s: %s.", shard.name, plural(times, "time"), what)
+    log.info("%d pages in %d records; dropped: %s.", records - dropped.total(), records, describe_counts(dropped))

@@ -57,7 +57,9 @@ def _headline_tables(results: Results) -> Iterator[Table]:
     if results.dumps:
         yield trend_table(results.dumps)
     elif results.crawl:
-        yield from prevalence_tables.headline(results.crawl.prevalence, results.crawl.ledger)
+        yield from prevalence_tables.headline(
+            results.crawl.prevalence, results.crawl.ledger, is_corpus=results.crawl.settings.is_corpus
+        )
     if results.attention:
         yield from attention_tables.headline(results.attention.summary)
     if results.comparison:

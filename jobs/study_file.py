@@ -3,8 +3,11 @@
 import difflib
 import json
 import logging
+import os
+import tempfile
 import typing
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import fields, is_dataclass
 from functools import partial
 from importlib.resources import files
@@ -20,10 +23,11 @@ from conv_attn.corpus.settings import Domain
 from conv_attn.errors import UserError, first_line
 from conv_attn.io.disk import local_path
 from conv_attn.prevalence.settings import LARGE_DEFAULTS
-from pipelines.settings import Study
+from pipelines.settings import STAGES, Study
 
 log = logging.getLogger(__name__)
 
+LONGEST_STUDY = 100_000
 BUILT_IN = files("jobs") / "studies"
 
 
@@ -35,6 +39,34 @@ def built_in_studies() -> dict[str, str]:
 
 def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ()) -> Study:
     """From a file or a built-in study, with `--out` and each `--set KEY=VALUE` applied."""
+    return validate_study(_overridden(_read(name), overrides) | ({"out": out} if out else {}))
+
+
+def study_to_plan(sources: Sequence[str], flags: Mapping[str, object], overrides: Sequence[str]) -> Study:
+    """From a study, or from a scan's sources. `flags` are settings of the scan."""
+    first = sources[0]
+    is_study = first in built_in_studies() or first.endswith((".yaml", ".yml")) or _holds_study(first)
+    if is_study and len(sources) > 1:
+        raise UserError(f"'{first}' is a study, which names its own sources. Give it alone.")
+    data = _read(first) if is_study else {"scan": {"sources": list(sources)}}
+    data = _overridden(data, [*(f"scan.{key}={json.dumps(value)}" for key, value in flags.items()), *overrides])
+    # A plan needs no run folder and no labeller.
+    audit = {"audit": {"sheet": "sheet.html"} | _table(data["audit"])} if isinstance(data.get("audit"), dict) else {}
+    with tempfile.TemporaryDirectory() as nowhere:
+        return validate_study({"out": nowhere} | data | audit)
+
+
+def _holds_study(name: str) -> bool:
+    """A study may have any name, and be written as JSON."""
+    path = Path(os.path.expanduser(name))
+    if not (os.path.isfile(path) and path.stat().st_size < LONGEST_STUDY):  # noqa: PTH113 (Path raises on a long URL)
+        return False
+    with suppress(UserError):
+        return bool(_table(_parse(path, name)).keys() & STAGES.keys())
+    return False
+
+
+def _read(name: str) -> dict[str, Any]:
     path, built_in = local_path(name), built_in_studies()
     if name in built_in:
         data = _parse(built_in[name], name)
@@ -46,11 +78,15 @@ def load_study(name: str, out: str | None = None, overrides: Sequence[str] = ())
         raise UserError(
             f"{name} is not a study: it must hold keys such as `out:` and `attention:`. See `conv-attn init`."
         )
+    return data
+
+
+def _overridden(data: Any, overrides: Sequence[str]) -> Any:
     # An override may yet replace a table that has an unknown key, so only `validate_study` refuses one.
     _spell_out(Study, data, strict=False)
     for override in overrides:
         _override(data, override)
-    return validate_study(data | ({"out": out} if out else {}))
+    return data
 
 
 def validate_study(data: dict[str, Any]) -> Study:
@@ -94,7 +130,7 @@ def _with_classifier(data: dict[str, Any]) -> dict[str, Any]:
     if location == standard and not ClassifierFolder.at(standard).exists(CARD):
         reuse = "give it to other scans as --classifier" if s3.is_url(out) else f"{CACHE_VARIABLE} moves that cache"
         log.info(
-            "No --classifier is given, so the standard one is trained into %s. All nodes must see it; %s.",
+            "No --classifier is given, so a scan first trains the standard one into %s. All nodes must see it; %s.",
             standard,
             reuse,
         )

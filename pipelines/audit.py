@@ -1,4 +1,4 @@
-"""scored pages -> stratified sample -> a judge (actors, or a server) or a person's sheet -> prevalence.json"""
+"""scored pages -> Ray Data: a stratified sample -> a judge (actors, or a server) or a person's sheet -> the estimate"""
 
 import logging
 from collections.abc import Iterator, Sequence
@@ -17,6 +17,7 @@ from pipelines.cluster import check_outlives_job
 from pipelines.placement import Node, Placement, place
 from pipelines.replicas import work_through
 from pipelines.scan import ScanStage
+from pipelines.spread import spread
 from pipelines.stage import Stage
 
 log = logging.getLogger(__name__)
@@ -50,12 +51,15 @@ class AuditStage(Stage[AuditSettings]):
 
     def check(self) -> None:
         self.audits = audits_of(self.settings, self.run_folder, self.homes, after_scan=bool(self.needs["scan"].giver))
-        waiting = [audit for audit in self.audits if audit.pending]
-        if waiting:
-            self.pending, self.spec, self.size = True, waiting[0].spec, max(audit.size for audit in waiting)
+        waiting = [audit for audit in self.audits if audit.needs_model]
+        self.pending = bool(waiting) or any(audit.draws for audit in self.audits)
+        self.spec, self.size = waiting[0].spec if waiting else None, max((audit.size for audit in waiting), default=0)
 
     def place(self, nodes: Sequence[Node]) -> None:
-        assert self.spec and self.spec.checkpoint
+        if any(audit.draws for audit in self.audits) and not any(node.cpus for node in nodes):
+            raise UserError("audit needs a CPU to draw its sample, and the cluster offers none. Add a worker node.")
+        if not (self.spec and self.spec.checkpoint):
+            return
         vllm, replica_bytes = self.settings.engine == "vllm", 1e9
         # Only replicas on CPUs are sized, and vLLM runs models that transformers cannot build.
         if self.settings.gpus == 0 or not any(node.gpus for node in nodes):
@@ -69,11 +73,12 @@ class AuditStage(Stage[AuditSettings]):
         self.placement = place("audit", self.settings, nodes, units, replica_bytes, self.settings.gpus_per_replica)
 
     def shared_paths(self) -> tuple[list[str], list[str]]:
-        return [], self.spec.checkpoint.local_files if self.spec and self.spec.checkpoint else []
+        files = self.spec.checkpoint.local_files if self.spec and self.spec.checkpoint else []
+        return [audit.folder.root for audit in self.audits if audit.draws], files
 
     def run(self) -> None:
         for audit in self.audits:
-            audit.run(self._verdicts)
+            audit.run(self._verdicts, spread)
 
     def _verdicts(
         self, spec: JudgeSpec, ids: list[str], texts: dict[str, str]

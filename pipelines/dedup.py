@@ -1,6 +1,6 @@
 """keys -> Ray Data shuffle by key -> duplicates -> Ray Data shuffle by shard -> one side table a shard
 
-Only the numbers of finished partitions and batches come back to the driver.
+Groups and repeated ids take one such shuffle each. Only the numbers of finished parts come back to the driver.
 """
 
 import logging
@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from conv_attn.prevalence.scan.duplicates import Plan
+from conv_attn.prevalence.scan.regrouping import Regrouping
 from conv_attn.runs.progress import progress
 
 log = logging.getLogger(__name__)
@@ -29,6 +30,11 @@ def deduplicate(plan: Plan) -> None:
             _shuffle("dedup, partitions of keys", plan.batches, plan.read_keys, partitions, plan.commit_partition)
         _shuffle("dedup, batches of shards", plan.partitions, plan.read_copies, batches, plan.commit_batch)
     plan.delete_partitions()
+
+
+def regroup(plan: Regrouping) -> None:
+    if partitions := plan.pending():
+        _shuffle(f"scan, partitions of {plan.subfolder}", plan.batches, plan.read, partitions, plan.commit)
 
 
 def _shuffle(label: str, parts: int, read: Read, groups: list[int], commit: Commit) -> None:
@@ -60,5 +66,5 @@ def _read_part(batch: dict[str, NDArray[np.int64]], read: Read, groups: list[int
 
 def _commit_group(rows: pa.Table, commit: Commit) -> dict[str, list[int]]:
     group = rows["group"][0].as_py()
-    commit(group, rows.filter(pc.is_valid(rows["row"])))
+    commit(group, rows.filter(pc.is_valid(rows["shard"])))
     return {"group": [group]}

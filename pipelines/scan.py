@@ -5,7 +5,6 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import filterfalse
 
 from conv_attn.classifier.folder import CARD, ClassifierFolder
 from conv_attn.classifier.published import open_classifier
@@ -16,11 +15,11 @@ from conv_attn.prevalence.scan.run import Outcomes, ScanRun
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.run import RunFolder
 from conv_attn.runs.status import Snapshot
-from conv_attn.warc.download import is_crawl, is_remote
+from conv_attn.warc.download import is_crawl
 from conv_attn.warc.listings import dumps_of
 from conv_attn.warc.shards import default_connections
 from conv_attn.wording import some
-from pipelines.dedup import deduplicate
+from pipelines.dedup import deduplicate, regroup
 from pipelines.placement import Node, beside_readers, place
 from pipelines.scan_flow import Flow
 from pipelines.stage import Stage
@@ -65,9 +64,9 @@ class ScanStage(Stage[ScanSettings]):
 
     def shared_paths(self) -> tuple[list[str], list[str]]:
         # A file that the driver does not see either is a failed shard.
-        shards = [shard.location for scan in self.placements for shard in scan.unread[:SHARDS_PROBED]]
+        shards = [shard.location for scan in self.placements for shard in scan.unread[:SHARDS_PROBED] if shard.is_local]
         files = [file for scan in self.placements if scan.classifier for file in scan.classifier.shared_files]
-        return [scan.folder.root for scan in self.placements], [*filterfalse(is_remote, shards), *files]
+        return [scan.folder.root for scan in self.placements], [*shards, *files]
 
     def snapshots(self) -> dict[str, Snapshot]:
         return {name: scan.snapshot() for name, scan in self.scans.items()}
@@ -77,7 +76,7 @@ class ScanStage(Stage[ScanSettings]):
             self._use_classifier()
         dumps.record(self.run_folder, self.homes)
         for scan in self.scans.values():
-            scan.run(partial(self._stream, scan), deduplicate)
+            scan.run(partial(self._stream, scan), deduplicate, regroup)
 
     def loss(self) -> str | None:
         failed = [scan for scan in self.scans.values() if scan.failed]

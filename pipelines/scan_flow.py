@@ -77,6 +77,8 @@ class Flow:
         before = self.bert.overflowed
         pages, counts = score_shard(screened, read, self.bert, self.settings)
         counts |= {"scored_on": node_id(), "overflowed": self.bert.overflowed - before}
+        if len(read["unused"]):
+            self.run.write_table(store.dropped_name(shard.name), read["unused"])
         self.run.write_table(store.unit_name(shard.name), pages, counts)
         return counts
 

@@ -17,6 +17,7 @@ import torch
 from conv_attn.io import s3
 from conv_attn.report import page
 from conv_attn.report.figures import plots
+from conv_attn.runs import parts
 from jobs.cli import main
 from pipelines.cluster import LOCAL_ONLY, make_ray_home
 from pipelines.placement import Node
@@ -150,9 +151,12 @@ def no_ray(monkeypatch):
             tasks.append(task(unit))
             yield unit, replica.work(tasks[-1])
 
-    monkeypatch.setattr("pipelines.study.connect", lambda **_: nullcontext())
-    monkeypatch.setattr("pipelines.study.cluster_nodes", lambda: [Node(1)])
-    monkeypatch.setattr("pipelines.study.check_visible", lambda *_: None)
+    for module in ("study", "export"):
+        monkeypatch.setattr(f"pipelines.{module}.connect", lambda **_: nullcontext())
+        monkeypatch.setattr(f"pipelines.{module}.cluster_nodes", lambda: [Node(1)])
+        monkeypatch.setattr(f"pipelines.{module}.check_visible", lambda *_: None)
+    for module in ("audit", "export"):
+        monkeypatch.setattr(f"pipelines.{module}.spread", parts.here)
     monkeypatch.setattr("pipelines.study.capacity", Counter)
     for module in ("attention", "audit", "themes"):
         monkeypatch.setattr(f"pipelines.{module}.work_through", work_through)
@@ -165,6 +169,22 @@ def known_scores(no_ray, monkeypatch):
     """Scans and deduplicates in this process, with the scores of `tests.crawls` in place of BERT's."""
     monkeypatch.setattr("pipelines.scan.ScanStage._stream", crawls.scan_here)
     monkeypatch.setattr("pipelines.dedup._shuffle", crawls.shuffle_here)
+
+
+@pytest.fixture
+def scanned(cli, known_scores, tmp_path):
+    """Scans a source with the known scores. Gives the command's result, with its `run` folder and `prevalence`."""
+    classifier = crawls.write_classifier(tmp_path / "classifier")
+
+    def scan(source, *options, out="run"):
+        common = ("--classifier", classifier, "--language", "all", "--random-share", 0.1, "--out", tmp_path / out)
+        result = cli("scan", source, *common, *options)
+        result.run = tmp_path / out
+        for name in ("prevalence", "ledger") if result.code < 2 else ():
+            setattr(result, name, helpers.read_json(result.run / "crawl" / f"{name}.json"))
+        return result
+
+    return scan
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -216,7 +236,8 @@ def cli(capsys, monkeypatch, request):
     if "cluster" in request.fixturenames:
         monkeypatch.setenv("RAY_ADDRESS", request.getfixturevalue("cluster").address)
     elif "no_ray" not in request.fixturenames:
-        monkeypatch.setattr("pipelines.study.connect", lambda **_: pytest.fail("The command started Ray"))
+        for module in ("study", "export"):
+            monkeypatch.setattr(f"pipelines.{module}.connect", lambda **_: pytest.fail("The command started Ray"))
 
     def run(*arguments):
         capsys.readouterr()

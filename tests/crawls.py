@@ -1,6 +1,7 @@
 """Scans whose scores are known, made in this process by the product's own steps."""
 
 import itertools
+import json
 import os
 import random
 import time
@@ -13,11 +14,13 @@ import numpy as np
 import psutil
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.classifier.screen import fit_screen
 from conv_attn.prevalence.scan import files as crawl
 from conv_attn.warc.pace import Pace
+from conv_attn.warc.stream import DamagedShardError
 from jobs.sample.crawl import warc_record
 from pipelines.scan_flow import Flow
 from tests.helpers import byte_tokenizer, wait_until
@@ -38,10 +41,32 @@ def write_shard(path, pages):
     path.write_bytes(b"".join(warc_record("conversion", url, text.encode()) for url, text in pages))
 
 
+def shard_rows(shard):
+    names = [(kind, f"{shard}-{number}") for kind, count in A_SHARD.items() for number in range(count)]
+    return [{"id": f"{kind}-{n}", "url": f"http://{kind}.test/{n}", "text": page_text(kind, n)} for kind, n in names]
+
+
 def write_crawl(folder, shards=6):
     for shard in range(shards):
-        names = [(kind, f"{shard}-{number}") for kind, count in A_SHARD.items() for number in range(count)]
-        write_shard(folder / f"{shard}.wet", [(f"http://{kind}.test/{n}", page_text(kind, n)) for kind, n in names])
+        write_shard(folder / f"{shard}.wet", [(row["url"], row["text"]) for row in shard_rows(shard)])
+    return folder
+
+
+def write_rows(path, rows, **options):
+    """As Parquet or JSON Lines, packed as the name says."""
+    path.parent.mkdir(parents=True, exist_ok=True)
+    if path.suffix == ".parquet":
+        pq.write_table(rows if isinstance(rows, pa.Table) else pa.Table.from_pylist(rows), path, **options)
+    else:
+        with pa.output_stream(path) as file:
+            file.write("".join(json.dumps(row) + "\n" for row in rows).encode())
+    return path
+
+
+def write_corpus(folder, ending="parquet", shards=6):
+    """The texts of `write_crawl`."""
+    for shard in range(shards):
+        write_rows(folder / f"{shard}.{ending}", shard_rows(shard))
     return folder
 
 
@@ -148,7 +173,10 @@ def scan_here(stage, scan):
     flow = KnownFlow(scan.unit_settings, scan.folder, scan.classifier, revision, stage.placements[scan], 1, {})
     with mock.patch("pipelines.scan_flow.node_id", lambda: "here"):
         for index, shard in enumerate(scan.unread):
-            yield index, flow.commit(shard, *flow.screen(shard, scan.classifier.screen()))
+            try:
+                yield index, flow.commit(shard, *flow.screen(shard, scan.classifier.screen()))
+            except DamagedShardError as error:
+                yield index, error
 
 
 def scorers():

@@ -69,7 +69,7 @@ def test_attention_mistakes(cli, tmp_path, options, words):
     ("command", "words"),
     [
         ("scan missing.warc --classifier model --out run", ["missing.warc"]),
-        ("scan a.warc web.jsonl --classifier model --out run", ["web.jsonl is not a shard"]),
+        ("scan a.warc web.jsonl --classifier model --out run", ["Scan them apart"]),
         ("scan a.warc --classifier model --out run", ["not a classifier"]),
         ("scan a.warc --classifier model --language english --out run", ["'english' is unknown"]),
         ("train --positive web.jsonl --negative web.jsonl --base-model model --out run", ["no padding token"]),

@@ -271,3 +271,13 @@ def test_a_cut_shard_is_an_error_and_is_not_remembered(hub, tmp_path, monkeypatc
         with pytest.raises(UserError, match=r"c4-train\.00000-of-01024\.json\.gz is not what its preset expects"):
             texts("preset:c4")
     assert not list((tmp_path / "cache").rglob("*.partial"))
+
+
+def test_a_scan_reads_a_datasets_own_files_and_only_their_text(hub, scanned):
+    ledger = scanned("hf:lab/web:en").ledger
+    assert (ledger["shards"]["done"], ledger["pages"]) == (3, 15)
+    assert scanned("hf://datasets/lab/web/de/*", out="files").ledger["pages"] == 5
+    hub.sent = 0
+    assert scanned("hf:lab/meetings", out="audio").ledger["pages"] == 4
+    assert hub.sent < 6 << 20
+    scanned("hf://datasets/lab/web/logo.png", out="none").refused("Parquet and JSON Lines", "logo.png")

@@ -18,9 +18,9 @@ from conv_attn.classifier.pages import make_pages
 from conv_attn.classifier.settings import TrainSettings
 from conv_attn.classifier.sources import LabelledPage, TrainingSources
 from conv_attn.classifier.splits import draw_splits, part_of
+from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.kinds import counted_kinds
 from conv_attn.prevalence.scan.strata import tally
-from conv_attn.prevalence.summary import counted_estimate
 from jobs.sample.crawl import compress, http_response
 from jobs.study_file import validate_study
 from pipelines.scan_flow import Flow

@@ -3,7 +3,7 @@ import pytest
 from scipy import stats
 
 from benchmarks.coverage import CLASSIFIERS, Layout, simulate
-from conv_attn.prevalence.summary import counted_estimate
+from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.report.prevalence_tables import paper_table
 
 
@@ -106,3 +106,23 @@ def test_audits_cover_a_rate_of_one_in_ten_thousand_and_counting_does_not():
         assert results[method]["covers"] >= 0.93
         assert 0.75 < results[method]["value"] < 1.25
         assert results[method]["upper"] < 8
+
+
+@pytest.mark.parametrize(("listed", "drawn"), [(1, 1), (4, 4), (4, 1), (5, 3), (100, 10), (100, 40), (100, 95)])
+@pytest.mark.parametrize("order", ["shuffled", "sorted", "in one file"])
+def test_a_corpus_is_covered_however_its_files_are_sorted(listed, drawn, order):
+    """From 30 shards on, only the limit without assumptions allows for one file."""
+    chance, covered = np.random.default_rng(0), 0
+    rates = {
+        "shuffled": np.full(listed, 0.01),
+        "sorted": np.geomspace(0.001, 0.1, listed),
+        "in one file": np.eye(listed)[0] / 2,
+    }
+    passed, hidden = (chance.binomial(10_000, rates[order] * part) for part in (0.92, 0.08))
+    for _ in range(300):
+        read = chance.choice(listed, drawn, replace=False)
+        shards = [shard(10_000, passed[one], passed[one] + 200, chance.binomial(hidden[one], 0.05)) for one in read]
+        found = counted_estimate(shards, 0.05, drawn / listed)
+        high = found["ci_high_no_assumption" if order == "in one file" and drawn >= 30 else "ci_high"]
+        covered += found["ci_low"] <= (passed + hidden).mean() / 10_000 <= high
+    assert covered >= 0.94 * 300

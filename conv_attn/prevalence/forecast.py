@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 
 from conv_attn.prevalence.audit.sampling import Group, allocate
-from conv_attn.prevalence.intervals import HIDDEN_SHARE, gamma_interval, widening
+from conv_attn.prevalence.intervals import HIDDEN_SHARE, estimate, gamma_interval, widening, with_unread
 from conv_attn.prevalence.results import Forecast, Trial
 from conv_attn.prevalence.scan.strata import STRATA
 from conv_attn.prevalence.settings import AUDIT_SIZE, PlanSettings, ScanSettings
@@ -21,7 +21,7 @@ class Crawl:
     passes_screen: float
     random_share: float
 
-    def interval(self, shards: int, labels: int) -> tuple[float, float]:
+    def interval(self, shards: int, labels: int, read: float = 0) -> tuple[float, float]:
         """`ci_low` and `ci_high` of the audited share, if the labels find as many hits as expected."""
         pages = shards * self.pages_a_shard
         found, missed = pages * self.rate * RECALL, pages * self.rate * (1 - RECALL)
@@ -39,9 +39,15 @@ class Crawl:
             (max(1.0, group.pages / size), hits) for (group, hits), size in zip(strata, sizes, strict=True) if hits
         ]
         # Even shards that do not differ show that same variance between them, and the estimator adds it.
-        variance = sum(weight * hits for weight, hits in weighted) * (1 + (shards > 1) * widening(max(1, shards - 1)))
-        low, high = gamma_interval(found + missed, variance, max(weight for weight, _ in weighted))
-        return low / pages, min(1.0, high / pages / (1 - HIDDEN_SHARE * bool(left_out)))
+        within = sum(weight * hits for weight, hits in weighted)
+        between = within * (shards > 1) * widening(max(1, shards - 1))
+        known = read * sum(hits / weight for weight, hits in weighted)
+        variance = max(0.0, within - read * (found + missed)) + (1 - read) * between
+        unseen = max(0.0, found + missed - known) if variance else 0.0
+        low, high = ((known + one) / pages for one in gamma_interval(unseen, variance, max(one for one, _ in weighted)))
+        high = min(1.0, high / (1 - HIDDEN_SHARE * bool(left_out)))
+        share = with_unread(estimate(self.rate, low, high, None), shards, read)
+        return share["ci_low"], share["ci_high"]
 
 
 def make_plan(trial: Trial, scan: ScanSettings, audit_size: int, plan: PlanSettings, dumps: int) -> Forecast:
@@ -66,7 +72,7 @@ def _row(shards: int, labels: int, trial: Trial, scan: ScanSettings, plan: PlanS
     gpus = bert * on_gpus / (1 if trial["device"] == "cuda" else plan.gpu_speed)
     used, gigabytes = min(labels, round(scored)), shards * trial["gigabytes_a_shard"]
     crawl = Crawl(trial["pages_a_shard"], plan.rate, trial["false_alarms"], passes, scan.random_share)
-    low, high = crawl.interval(shards, labels)
+    low, high = crawl.interval(shards, labels, scan.share_read(shards, trial["listed"]))
     return {
         "shards": shards,
         "labels": used,
@@ -77,8 +83,8 @@ def _row(shards: int, labels: int, trial: Trial, scan: ScanSettings, plan: PlanS
         "computing_dollars": cores * plan.core_hour + gpus * plan.gpu_hour,
         "label_dollars": used * plan.label,
         "gigabytes": gigabytes,
-        "nat_dollars": gigabytes * plan.nat_gigabyte,
-        "region_dollars": gigabytes * plan.region_gigabyte,
+        "nat_dollars": gigabytes * plan.nat_gigabyte * trial["is_remote"],
+        "region_dollars": gigabytes * plan.region_gigabyte * trial["is_remote"],
         "ci_low": low,
         "ci_high": high,
     }

@@ -1,5 +1,10 @@
-"""A 95% interval for a weighted count of rare hits, in pages that come in shards."""
+"""A 95% interval for a weighted count of rare hits, in pages that come in shards.
 
+`read` is the share of the population's shards that were read: 0 for a sample of a crawl, and 1 for a census.
+"""
+
+import math
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -7,12 +12,14 @@ import numpy as np
 from scipy import special
 
 from conv_attn.prevalence.results import Share
+from conv_attn.wording import plural
 
 HIDDEN_SHARE = 0.1
 ENOUGH_SHARDS = 30
 TRANSCRIPT_WORDS = 10_000
 """About an hour of speech. A hit that was not seen is taken to be so long, or as the mean hit if that is longer."""
 ASSUMPTION = f"The upper limit assumes that pages that the screen left out hold at most {HIDDEN_SHARE:.0%} of the hits."
+ALIKE = "The interval assumes that the shards which were not read vary as much as those that were."
 # Below this shape a gamma's 97.5% point falls again as its variance grows, and in the end drops under its mean.
 MIN_SHAPE = 0.041
 
@@ -54,13 +61,20 @@ class Hits:
     squares: float
     """The sum of the hits' squared weights."""
     largest: float
-    """The largest weight that a hit could have had."""
+    """The largest weight that a hit could have had. 0 if none can have gone unseen."""
+    seen: float = 0
+    """The hits without their weights."""
+    seen_squares: float = 0
+    """As `squares`, with each weight taken once."""
 
-    def share(self, sizes: Sequence[int]) -> tuple[float, float, float]:
-        """The value and its limits, as fractions of the shards' summed sizes."""
-        total = float(sum(self.by_shard))
-        limits = gamma_interval(total, self.squares + variance_between_shards(self.by_shard, sizes), self.largest)
-        value, low, high = (min(1.0, one / sum(sizes)) for one in (total, *limits))
+    def share(self, sizes: Sequence[int], read: float = 0) -> tuple[float, float, float]:
+        """The value and its limits, as fractions of the shards' summed sizes. Only what was not seen is uncertain."""
+        total, known = float(sum(self.by_shard)), read * self.seen
+        between = variance_between_shards(self.by_shard, sizes)
+        variance = max(0.0, self.squares - read * self.seen_squares) + (1 - read) * between
+        unseen = max(0.0, total - known) if variance else 0.0
+        limits = gamma_interval(unseen, variance, self.largest) if self.largest else (unseen, unseen)
+        value, low, high = (min(1.0, one / sum(sizes)) for one in (total, known + limits[0], known + limits[1]))
         return value, low, high
 
 
@@ -76,6 +90,30 @@ def estimate(value: float, low: float, high: float, high_passed: float | None) -
     }
 
 
+def with_unread(share: Share, shards: int, read: float) -> Share:
+    """A corpus's files may be sorted, so that a few shards which the draw has missed hold all of its conversation.
+
+    The limit without assumptions allows for them, and so does the interval if too few were read to judge by.
+    """
+    if not 0 < read < 1:
+        return share
+    missed = share_missed(shards, max(shards + 1, round(shards / read)))
+    high, highest = (one + missed * (1 - one) for one in (share["ci_high"], share["ci_high_no_assumption"]))
+    if shards < ENOUGH_SHARDS:
+        return share | {"ci_low": share["ci_low"] * (1 - missed), "ci_high": high, "ci_high_no_assumption": highest}
+    return share | {"ci_high_no_assumption": highest, "assumption": f"{share['assumption'] or ''} {ALIKE}".strip()}
+
+
+def share_missed(drawn: int, listed: int) -> float:
+    """The largest part of the shards that one draw in forty misses altogether."""
+
+    def is_met(some: int) -> bool:
+        ways = (math.lgamma(n + 1) - math.lgamma(n - drawn + 1) for n in (listed - some, listed))
+        return next(ways) - next(ways) < math.log(0.025)
+
+    return (bisect_left(range(listed - drawn + 1), True, key=is_met) - 1) / listed
+
+
 def part_of_both(these: Share, others: Share) -> dict[str, float | None]:
     """Each limit takes the others' opposite one, which errs on the wide side."""
     return {
@@ -89,7 +127,13 @@ def fraction_of(these: float | None, others: float) -> float | None:
     return these / (these + others) if these is not None and these + others else None
 
 
-def shard_warnings(shards: int) -> list[str]:
+def shard_warnings(shards: int, read: float = 0) -> list[str]:
+    if read:
+        few = (
+            f"Only {plural(shards, 'shard')} of the corpus gave pages, and its files may be sorted. So the interval "
+            f"allows for unread shards that are wholly different. Read all, or at least {ENOUGH_SHARDS}."
+        )
+        return [few] if read < 1 and shards < ENOUGH_SHARDS else []
     if shards == 1:
         return ["One shard describes only itself: the interval leaves out how shards differ."]
     if shards < ENOUGH_SHARDS:

@@ -3,19 +3,20 @@
 from collections.abc import Collection, Sequence
 
 from conv_attn.definition import AUTHENTIC, NO_DIALOGUE, OTHER_DIALOGUE
-from conv_attn.prevalence.intervals import Hits, estimate, part_of_both
+from conv_attn.prevalence.counted import drawn_weight
+from conv_attn.prevalence.intervals import Hits, estimate, part_of_both, with_unread
 from conv_attn.prevalence.results import CountedKinds, Estimate, KindShare, PageSums
 
 
 def counted_kinds(
-    shards: Sequence[PageSums], counted: Estimate, known: Collection[str], random_share: float
+    shards: Sequence[PageSums], counted: Estimate, known: Collection[str], random_share: float, read: float = 0
 ) -> CountedKinds | None:
     """`known` are the kinds that the classifier learnt. Authentic pages are the hits, as in `counted`."""
     others = sorted(set(known) - {AUTHENTIC, NO_DIALOGUE})
     if not (others and counted["pages"]):
         return None
     shards = [shard for shard in shards if shard["pages"]]
-    weight = 1.0 if all(shard["certain"] == shard["pages"] for shard in shards) else 1 / random_share
+    weight = drawn_weight(shards, random_share)
 
     def share(*kinds: str) -> KindShare:
         """The screen is not made to keep these kinds, so the upper limit assumes nothing about it."""
@@ -24,8 +25,9 @@ def counted_kinds(
             for group in ("certain", "drawn")
         )
         by_shard = [one + weight * other for one, other in zip(certain, drawn, strict=True)]
-        hits = Hits(by_shard, sum(certain) + weight**2 * sum(drawn), weight)
-        limits = estimate(*hits.share([shard["pages"] for shard in shards]), None)
+        squares, seen = sum(certain) + weight**2 * sum(drawn), sum(certain) + sum(drawn)
+        hits = Hits(by_shard, squares, weight * (weight > read), seen, sum(by_shard))
+        limits = with_unread(estimate(*hits.share([shard["pages"] for shard in shards], read), None), len(shards), read)
         return {**limits, "certain": sum(certain), "drawn": sum(drawn)}
 
     talk: KindShare = {

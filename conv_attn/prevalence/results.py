@@ -40,6 +40,9 @@ class Screened(TypedDict):
     passed_screen: int
     seem_whole: NotRequired[int]
     read_on: NotRequired[str]
+    notes: NotRequired[dict[str, int]]
+    unused: NotRequired[Any]
+    """A table of the dropped rows, on its way to a file of its own."""
 
 
 class Counts(ShardSums, Screened, total=False):
@@ -71,7 +74,7 @@ class Estimate(Share, total=False):
     pretraining: Projection
     shards: int
     screened_out_hits: int
-    paper_style: dict[str, float]
+    paper_style: dict[str, float] | None
     by_kind: CountedKinds | None
     verified: bool
     labelled_by: list[str]
@@ -80,8 +83,19 @@ class Estimate(Share, total=False):
     gaps: int
     judge: Estimate | None
     agreement: dict[str, float] | None
+    between_people: list[PairAgreement]
     classifier: dict[str, float | None] | None
     kinds: Kinds | None
+
+
+class PairAgreement(TypedDict):
+    labellers: list[str]
+    pages: int
+    share: float
+    """Of the pages, with the same yes or no."""
+    kappa: float | None
+    same_kind: float | None
+    differing: list[str]
 
 
 class Projection(TypedDict):
@@ -126,6 +140,7 @@ class Prevalence(Estimates):
     deduplicated: Deduplicated | None
     strata: Breakdown
     hosts: Breakdown
+    groups: NotRequired[dict[str, Groups]]
 
 
 class LedgerShards(TypedDict):
@@ -133,6 +148,27 @@ class LedgerShards(TypedDict):
     done: int
     failed: list[dict[str, str]]
     with_incomplete_record: list[str]
+
+
+class RepeatedIds(TypedDict):
+    ids: int
+    rows: int
+    """That have one of those."""
+    example: str | None
+
+
+class Groups(TypedDict):
+    """Of one column of `--by`."""
+
+    count: int
+    largest: list[Group]
+
+
+class Group(Share):
+    by: str
+    group: str | None
+    pages: int
+    hits: int
 
 
 class Ledger(TypedDict):
@@ -144,10 +180,13 @@ class Ledger(TypedDict):
     scored: int
     truncated: NotRequired[dict[str, int] | None]
     shards: LedgerShards
+    notes: NotRequired[dict[str, int]]
+    repeated_ids: NotRequired[RepeatedIds | None]
 
 
 class Trial(TypedDict):
     listed: int
+    is_remote: bool
     connections: int | None
     trained: bool
     device: str

@@ -1,4 +1,4 @@
-"""The settings of `scan`, `audit` and `plan`."""
+"""The settings of `scan`, `audit`, `export` and `plan`."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
@@ -20,7 +20,9 @@ from conv_attn.runs.settings import (
 
 Dedup = Literal["near", "exact", "off"]
 Engine = Literal["auto", "vllm", "transformers"]
+StandsFor = Literal["auto", "corpus", "crawl"]
 AUDIT_SIZE = 2000
+UNNAMED = "a person"
 LARGE_SHARDS = 10_000
 LARGE_DEFAULTS = {"dedup": "exact", "random_share": 0.0007}
 """For a scan of so many shards. Over a dump, `near` would shuffle 350 GB, and this share is about a million pages."""
@@ -32,7 +34,15 @@ class ScanSettings(Resources, StageSettings):
     subfolders = ("crawl",)
 
     sources: Input[tuple[str, ...]]
-    """Dumps such as CC-MAIN-2023-50; or `*.paths.gz` listings, WARC or WET files, or folders or globs of those."""
+    """Dumps such as CC-MAIN-2023-50; `*.paths.gz` listings; WARC, WET, Parquet or JSONL files; or `hf:` datasets."""
+    text_column: Input[str | None] = None
+    id_column: Input[str | None] = None
+    url_column: Input[str | None] = None
+    """These three are of Parquet and JSONL. Default: by their usual names."""
+    by: Summary[tuple[str, ...]] = ()
+    """Columns, or `host`, for each of whose values the share is counted too. The units keep those of the first scan."""
+    population: Summary[StandsFor] = "auto"
+    """What the estimate is of: these files, or a crawl that they are a sample of. `auto` is that for WARC and WET."""
     mirror: Free[str | None] = None
     """What stands before a listing's lines, such as s3://commoncrawl. Default: CONV_ATTN_MIRROR, or Common Crawl."""
     connections: Free[int | None] = None
@@ -66,6 +76,15 @@ class ScanSettings(Resources, StageSettings):
     def needs(self, run: str | None) -> dict[str, str | None]:
         return {"classifier": self.classifier}
 
+    @property
+    def is_corpus(self) -> bool:
+        """Once a scan has settled `auto`. Earlier releases recorded none, and read only crawls."""
+        return self.population == "corpus"
+
+    def share_read(self, done: int, listed: int) -> float:
+        """Of the population. Any number of shards is next to nothing of a crawl."""
+        return done / listed if self.is_corpus else 0.0
+
     def sized(self, shards: int, earlier: Mapping[str, object]) -> Self:
         """With the defaults for so many shards. A scan that has begun keeps its own as it grows."""
         began_large = "random_share" in self.by_size and earlier.get("random_share") == LARGE_DEFAULTS["random_share"]
@@ -90,14 +109,14 @@ class AuditSettings(Resources, StageSettings):
     gpus_per_replica: Free[int] = 1
     """Over how many GPUs of one node each replica of the judge is spread."""
     sheet: Free[str | None] = None
-    """A CSV file to write, for a person to fill in."""
+    """A file to write, for a person to fill in: a page for a browser if it ends in .html, and otherwise CSV."""
     noes: Free[int] = 500
     """How many of the judge's noes the sheet offers, beside all of its yeses."""
     semicolons: Free[bool] = False
     """Whether the sheet is written with semicolons, for an Excel that expects them."""
-    labels: Free[str | None] = None
-    """A sheet that has been filled in."""
-    labeller: Free[str] = "a person"
+    labels: Free[tuple[str, ...] | str | None] = None
+    """A sheet that has been filled in, or several people's."""
+    labeller: Free[str] = UNNAMED
     """Who filled it in, as the results are to say."""
     kinds: Extends[bool] = False
     """Whether to ask what kind of dialogue a page holds, too."""
@@ -113,6 +132,43 @@ class AuditSettings(Resources, StageSettings):
 
     def needs(self, run: str | None) -> dict[str, str | None]:
         return {"scan": run}
+
+    @property
+    def label_files(self) -> tuple[str, ...]:
+        return (self.labels,) if isinstance(self.labels, str) else tuple(self.labels or ())
+
+
+Answer = Literal["yes", "no"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class ExportSettings:
+    scores: bool = False
+    """A row for every row of the input, without texts, in place of the conversations."""
+    min_score: float | None = None
+    """Default: the scan's threshold, or none with `kind` or `label`."""
+    kind: tuple[str, ...] = ()
+    label: Answer | None = None
+    """The audit's: a person's, or else the judge's."""
+    verified: bool = False
+    """Only pages that a person labelled."""
+    with_turns: bool = False
+    parts: bool = False
+    """Whether the files that the workers wrote are the result, and are not joined into one."""
+
+    def __post_init__(self) -> None:
+        if self.min_score is not None and not 0 <= self.min_score <= 1:
+            raise UserError(f"--min-score must be from 0 to 1, not {self.min_score}.")
+        if self.scores and self.filters:
+            raise UserError(f"--scores gives every row, so it takes no {self.filters[0].split()[0]}. Leave one out.")
+
+    @property
+    def filters(self) -> list[str]:
+        """As they are typed."""
+        valued = [("min-score", self.min_score), *(("kind", one) for one in self.kind), ("label", self.label)]
+        switches = {"--verified": self.verified, "--with-turns": self.with_turns}
+        typed = [f"--{flag} {value}" for flag, value in valued if value is not None]
+        return typed + [flag for flag, given in switches.items() if given]
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -1,25 +1,26 @@
 """Derives `crawl/prevalence.json` from the shards' tallies, the duplicates and the labels. See docs/run-folder.md."""
 
-import math
 from collections import Counter
 from collections.abc import Collection, Sequence
 from functools import partial
-from typing import Any, cast
+from typing import Any
 
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.estimate import Population
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.audit.summary import Labelling
-from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate, shard_warnings
+from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.kinds import counted_kinds
-from conv_attn.prevalence.results import Breakdown, Counts, Estimate, Estimates, PageSums, ShardSums, Share
+from conv_attn.prevalence.results import Breakdown, Counts, Estimates, ShardSums, Share
 from conv_attn.prevalence.scan import duplicates
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.ledger import truncation_cautions
+from conv_attn.prevalence.scan.ledger import row_cautions, truncation_cautions
+from conv_attn.prevalence.scan.regrouping import read_groups
 from conv_attn.prevalence.scan.strata import is_screened_out, total_strata
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.runs.run import RunFolder
 from conv_attn.warc.extract import host
+from conv_attn.wording import plural
 
 TOP_HOSTS = 20
 LIMITS = ("value", "ci_low", "ci_high", "ci_high_no_assumption")
@@ -31,11 +32,18 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
     stages = run.stages()
     settings, ledger, audit = crawl.scan_settings(stages), run.read_json(crawl.LEDGER), AuditFolder(run.root)
     labelling = _labelling(audit, shards)
-    kinds = cast(crawl.ScanRecord, stages["scan"]).get("classifier", {}).get("settings", {}).get("kind", {})
-    result = _estimates(shards, settings, kinds, labelling, ())
+    kinds = crawl.classifier_kinds(stages)
+    read = settings.share_read(len(shards), ledger["shards"]["listed"])
+    result = _estimates(shards, settings, read, kinds, labelling, ())
     if labelling and result["audited"]:
-        details: Any = labelling.details(_population(shards, settings, ()), settings.threshold)
-        result["audited"] |= details
+        details: Any = labelling.details(_population(shards, settings, read, ()), settings.threshold)
+        pairs = list(audit.opinions().agreements())
+        result["audited"] |= details | {"between_people": pairs}
+        if disputed := {page_id for pair in pairs for page_id in pair["differing"]}:
+            result["audited"]["warnings"].append(
+                f"People disagree on {plural(len(disputed), 'page')}, and the label that was handed in last counts. "
+                "The interval does not allow for that. Settle them, and hand in the corrected files."
+            )
 
     deduplicated = None
     if settings.dedup != "off":
@@ -43,7 +51,7 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
         by_shard = in_threads(partial(duplicates.duplicate_ids, run), set(sampled.values()))
         copies = {page_id for ids in by_shard for page_id in ids if page_id in sampled}
         within = {"method": settings.dedup, "within_shards": len(shards), "duplicates": ledger["duplicates"]}
-        left = _estimates(survivors or duplicates.survivors(run, shards), settings, kinds, labelling, copies)
+        left = _estimates(survivors or duplicates.survivors(run, shards), settings, read, kinds, labelling, copies)
         deduplicated = {**within, **left}
 
     cautions = result["counted"]["warnings"]
@@ -54,11 +62,11 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
             f"The classifier was trained on {seen:,} of these pages, which flatters the count. They stay in the "
             "population, but not in the audit's precision and recall."
         )
-    cautions += truncation_cautions(shards)
+    cautions += truncation_cautions(shards) + row_cautions(ledger)
     if not labelling and audit.has_labels():
         cautions.append(OUTGROWN)
-    strata, hosts = _strata(shards, labelling), _hosts(shards, labelling)
-    run.write_json(crawl.PREVALENCE, {**result, "deduplicated": deduplicated, "strata": strata, "hosts": hosts})
+    parts = {"strata": _strata(shards, labelling), "hosts": _hosts(shards, labelling), "groups": read_groups(run)}
+    run.write_json(crawl.PREVALENCE, {**result, "deduplicated": deduplicated, **parts})
 
 
 def _labelling(audit: AuditFolder, shards: list[Counts]) -> Labelling | None:
@@ -68,23 +76,26 @@ def _labelling(audit: AuditFolder, shards: list[Counts]) -> Labelling | None:
     return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels(), screened_out)
 
 
-def _population(shards: Sequence[ShardSums], settings: ScanSettings, copies: Collection[str]) -> Population:
+def _population(
+    shards: Sequence[ShardSums], settings: ScanSettings, read: float, copies: Collection[str]
+) -> Population:
     pages, words = ({one["shard"]: one[size] for one in shards if one["pages"]} for size in ("pages", "words"))
     all_read = all(shard["certain"] == shard["pages"] for shard in shards)
-    return Population(pages, words, 0 if all_read else 1 / settings.random_share, copies)
+    return Population(pages, words, 0 if all_read else 1 / settings.random_share, copies, read)
 
 
 def _estimates(
     shards: Sequence[ShardSums],
     settings: ScanSettings,
+    read: float,
     kinds: Collection[str],
     labelling: Labelling | None,
     copies: Collection[str],
 ) -> Estimates:
-    counted = counted_estimate(shards, settings.random_share)
-    counted["by_kind"] = counted_kinds(shards, counted, kinds, settings.random_share)
-    audited = labelling.estimate(_population(shards, settings, copies)) if labelling else None
-    for one in filter(None, (counted, audited)):
+    counted = counted_estimate(shards, settings.random_share, read)
+    counted["by_kind"] = counted_kinds(shards, counted, kinds, settings.random_share, read)
+    audited = labelling.estimate(_population(shards, settings, read, copies)) if labelling else None
+    for one in filter(None, () if settings.is_corpus else (counted, audited)):
         one["pretraining"] = one["words"] and {
             "web_share": settings.web_share,
             "pages": _scaled(one, settings.web_share),
@@ -119,51 +130,11 @@ def _hosts(shards: Sequence[ShardSums], labelling: Labelling | None) -> Breakdow
     labels = Counter(
         (host(page.url), label.yes) for page, label, _ in (labelling.chosen.weighted() if labelling else [])
     )
+    if counted.keys() == {host("")}:
+        return []
     top = sorted(counted, key=lambda name: (-counted[name], name))[:TOP_HOSTS]
     return [
         {"host": name, "counted": counted[name], "share_of_hits": counted[name] / counted.total()}
         | {"labels": labels[name, True] + labels[name, False], "yes": labels[name, True]}
         for name in top
     ]
-
-
-def counted_estimate(shards: Sequence[PageSums], random_share: float) -> Estimate:
-    """The paper's quantity: the share of pages that the classifier calls conversation, false alarms included."""
-    # A shard without pages says nothing about the share, and must not add a degree of freedom.
-    shards = [shard for shard in shards if shard["pages"]]
-    pages, certain, certain_hits, drawn_hits = (
-        _total(shards, name) for name in ("pages", "certain", "certain_hits", "drawn_hits")
-    )
-    hits = certain_hits + drawn_hits
-    counts: Any = {"pages": pages, "shards": len(shards), "hits": hits, "screened_out_hits": drawn_hits}
-    if not pages:
-        unknown = dict.fromkeys((*Share.__annotations__, "words", "paper_style"))
-        return unknown | counts | {"warnings": ["No page was found, so there is no estimate. The ledger says why."]}
-    weight = 1 / random_share if certain < pages else 1.0
-    hit_words = (_total(shards, "certain_words") + _total(shards, "drawn_words")) / max(1, hits)
-    share = _share(shards, weight, "pages", "hits", "hits", 1)
-    words = _share(shards, weight, "words", "words", "squares", max(hit_words, TRANSCRIPT_WORDS))
-    value = share["value"] or 0.0
-    paper_style = {"value": value, "error": 1.96 * math.sqrt(value * (1 - value) / pages)}
-    warnings = shard_warnings(len(shards))
-    if drawn_hits:
-        warnings.append(
-            f"BERT found {drawn_hits} among the pages that the screen left out, each standing for {weight:g} pages. "
-            "The upper limit therefore assumes nothing about the screen."
-        )
-    return {**share, "words": words, "paper_style": paper_style} | counts | {"warnings": warnings}
-
-
-def _total(shards: Sequence[PageSums], name: str) -> int:
-    return sum(shard[name] for shard in shards)
-
-
-def _share(shards: Sequence[PageSums], weight: float, size: str, amount: str, square: str, typical: float) -> Share:
-    """`size`, `amount` and `square` name the tally's sums. A hit that was not seen is taken to be of `typical` size."""
-
-    def limits(drawn_weight: float) -> tuple[float, float, float]:
-        by_shard = [shard[f"certain_{amount}"] + drawn_weight * shard[f"drawn_{amount}"] for shard in shards]
-        squares = _total(shards, f"certain_{square}") + drawn_weight**2 * _total(shards, f"drawn_{square}")
-        return Hits(by_shard, squares, max(1.0, drawn_weight) * typical).share([shard[size] for shard in shards])
-
-    return estimate(*limits(weight), None if _total(shards, "drawn_hits") else limits(0.0)[2])

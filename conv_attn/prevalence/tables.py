@@ -11,10 +11,11 @@ from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.results import Prevalence
 from conv_attn.prevalence.scan.files import SCAN
+from conv_attn.prevalence.scan.regrouping import all_groups
 from conv_attn.prevalence.summary import LIMITS
 from conv_attn.runs.run import RunFolder
 
-PAGES = ["id", "url", "shard", "offset", "words", "screen_score", "inclusion", "score", "stratum", "kind"]
+PAGES = ["id", "url", "shard", "offset", "words", "screen_score", "inclusion", "score", "stratum", "kind", "source_id"]
 SHARES = {"method": pl.String, "deduplicated": pl.Boolean, "unit": pl.String, **dict.fromkeys(LIMITS, pl.Float64)}
 SHARES |= {"assumption": pl.String, "verified": pl.Boolean}
 _LABELLED = {"labels": pl.Int64, "yes": pl.Int64}
@@ -36,6 +37,8 @@ def scan_tables(run: RunFolder, prevalence: Prevalence) -> dict[str, Callable[[]
         tables["kinds"] = partial(
             pl.DataFrame, [{"kind": kind, **one} for kind, one in by_kind["shares"].items()], KINDS
         )
+    if prevalence.get("groups"):
+        tables["groups"] = partial(all_groups, run)
     if run.stages().get("audit", {}).get("finished") and (audit := AuditFolder(run.root)).has_labels():
         tables["labels"] = audit.labels
     return tables
@@ -55,6 +58,6 @@ def _shares(prevalence: Prevalence) -> pl.DataFrame:
 def _scored_pages(run: RunFolder) -> pl.DataFrame:
     def read(name: str) -> pl.DataFrame:
         pages = run.read_frame(f"{SCAN.units}/{name}", PAGES).drop_nulls("score")
-        return pages if "kind" in pages else pages.with_columns(kind=pl.lit(None, pl.String))
+        return pages.with_columns(pl.lit(None, pl.String).alias(one) for one in PAGES if one not in pages).select(PAGES)
 
     return pl.concat(list(in_threads(read, run.names(SCAN.units, ".parquet"))) or [pl.DataFrame(schema=PAGES)])

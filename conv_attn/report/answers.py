@@ -118,7 +118,7 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
         return
     language = f" of the language '{crawl.settings.language}'" if crawl.settings.language != "all" else ""
     sample = f"{plural(counted['pages'], 'page')}{language} in {plural(counted['shards'], 'shard')}"
-    sample += "; brackets hold 95% intervals"
+    sample += ", which are all that there are" * crawl.is_census + "; brackets hold 95% intervals"
     if audited:
         shares = f"{share_text(audited)} of pages, which hold {share_text(audited['words'])} of the words"
         labels = f"That rests on {plural(audited['labels'], 'label')} {labellers(audited)}"
@@ -132,6 +132,8 @@ def _prevalence(crawl: Crawl) -> Iterator[tuple[str, str]]:
             f"Its false alarms can outnumber the real conversations, so the true share is not known. "
             f"It is of {sample}. {counted['assumption'] or ''}".strip(),
         )
+    if crawl.settings.is_corpus:
+        return
     verdict = next(one for one in prevalence_verdicts(crawl) if one.claim is PAGES)
     stands = verdict if verdict.outcome == "holds" else f"is {verdict}"
     yield "", f"The paper's claim of at most {PAGES.limit:.4%} of pages {stands}."

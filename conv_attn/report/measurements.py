@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cached_property
+from pathlib import PurePath
 from typing import TYPE_CHECKING, cast, get_args
 
 import polars as pl
@@ -23,6 +24,7 @@ from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.report.tables import Row
 from conv_attn.runs.run import Record, RunFolder
 from conv_attn.warc import is_dump
+from conv_attn.wording import some
 
 if TYPE_CHECKING:
     from conv_attn.attention.analysis import Analysis
@@ -138,12 +140,35 @@ class Crawl:
                 estimates["audited"] = None
             for name, unlabelled in (("strata", {"audited": None}), ("hosts", {})):
                 prevalence[name] = [row | unlabelled | {"labels": 0, "yes": 0} for row in prevalence.get(name, [])]
-        first = stages["scan"]["settings"]["sources"][0]
-        return cls(first if is_dump(first) else UNNAMED, folder, stages, folder.read_json(LEDGER), prevalence)
+        settings = scan_settings(stages)
+        first, unnamed = settings.sources[0], "the corpus" if settings.is_corpus else UNNAMED
+        return cls(
+            first if is_dump(first) or first.startswith("hf:") else unnamed,
+            folder,
+            stages,
+            folder.read_json(LEDGER),
+            prevalence,
+        )
 
     @cached_property
     def settings(self) -> ScanSettings:
         return scan_settings(self.stages)
+
+    @property
+    def source_names(self) -> str:
+        """Without the folders above them, which are nobody else's business."""
+        sources = self.settings.sources
+        return some(
+            [
+                one if one.startswith(("hf:", "http")) else "/".join(PurePath(one).parts[-1 - ("*" in one) :]) or one
+                for one in sources
+            ],
+            3,
+        )
+
+    @property
+    def is_census(self) -> bool:
+        return self.settings.share_read(self.ledger["shards"]["done"], self.ledger["shards"]["listed"]) == 1
 
     @property
     def card(self) -> Card:

@@ -40,7 +40,7 @@ def methods(results: Results) -> list[str]:
     if results.themes:
         records.append(results.stages["themes"])
         paragraphs.append(_themes(results.stages["themes"], results.themes))
-    paragraphs += map(_prevalence, results.crawls)
+    paragraphs += map(scan_method, results.crawls)
     return [" ".join(one) for one in (*paragraphs, _sources(records), _limits(results))] if paragraphs else []
 
 
@@ -126,7 +126,7 @@ def _themes(stage: Record, summary: ThemesSummary) -> Iterator[str]:
     )
 
 
-def _prevalence(crawl: Crawl) -> Iterator[str]:
+def scan_method(crawl: Crawl) -> Iterator[str]:
     settings, ledger, audited = crawl.settings, crawl.ledger, crawl.prevalence.get("audited")
     shards, base = ledger["shards"], crawl.card["settings"].get("base_model")
     language = "any language" if settings.language == "all" else f"the language '{settings.language}'"
@@ -151,14 +151,18 @@ def _prevalence(crawl: Crawl) -> Iterator[str]:
     if audited:
         yield (
             f"A sample of the scored pages, stratified by score, got {plural(audited['labels'], 'label')} "
-            f"({labellers(audited)}) and was weighted back to the crawl."
+            f"({labellers(audited)}) and was weighted back to the {'corpus' if settings.is_corpus else 'crawl'}."
         )
     if audited and audited.get("judge") and audited["verified"]:
         yield (
             "A language model had labelled that sample first. Its yeses and a random sample of its noes were offered "
             "for checking, and weighted as a second phase."
         )
-    yield "Intervals are 95% Fay-Feuer gamma intervals with the variance between shards added."
+    if crawl.is_census:
+        yield "This is a census: its 95% Fay-Feuer gamma intervals allow only for pages without a score or label."
+    else:
+        part = ", corrected for the share of the corpus that was read" * settings.is_corpus
+        yield f"Intervals are 95% Fay-Feuer gamma intervals with the variance between shards added{part}."
     yield from filter(None, [(audited or crawl.prevalence["counted"])["assumption"]])
     if deduplicated := crawl.prevalence.get("deduplicated"):
         yield f"Deduplicated figures leave out {deduplicated['method']} duplicates within these shards."

@@ -59,6 +59,8 @@ def _notes(plan: Forecast) -> Iterator[str]:
     yield "Not included: the other stages, deduplication, a judge, storage, the head, and idle or starting nodes."
     if hours := study["least_hours"]:
         yield f"With {trial['connections']} connections, the study's scan takes {_amount(hours)} hours at least."
+    if not trial["is_remote"]:
+        return
     yield (
         f"Warning: transfer can cost more than the computing. The study reads {_amount(study['gigabytes'])} GB, which "
         f"is ${_amount(study['nat_dollars'])} through a NAT gateway and ${_amount(study['region_dollars'])} across "

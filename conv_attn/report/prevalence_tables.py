@@ -2,19 +2,21 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 
-from conv_attn.prevalence.results import METHODS, Estimate, Ledger, Prevalence
+from conv_attn.prevalence.results import METHODS, Estimate, Groups, Ledger, Prevalence
 from conv_attn.report.measurements import Crawl
 from conv_attn.report.tables import Cell, Row, Table, number, percent
-from conv_attn.wording import some
+from conv_attn.wording import listed, some
 
 
-def headline(prevalence: Prevalence, ledger: Ledger) -> Iterator[Table]:
-    yield _estimates(prevalence, ledger)
+def headline(prevalence: Prevalence, ledger: Ledger, *, is_corpus: bool = False) -> Iterator[Table]:
+    yield _estimates(prevalence, ledger, is_corpus)
+    yield from (_groups(by, groups) for by, groups in prevalence.get("groups", {}).items())
     if paper_style := (prevalence.get("deduplicated") or prevalence)["counted"].get("paper_style"):
         yield paper_table(paper_style)
     yield from _counted_kinds(prevalence["counted"], ledger)
     if audited := prevalence.get("audited"):
         yield from _agreement(audited)
+        yield from _between_people(audited)
         yield from _kinds(audited)
 
 
@@ -35,7 +37,7 @@ def paper_table(figure: dict[str, float]) -> Table:
     return Table("The count in the paper's style", ["Type", "Share", "Err."], rows, [note], original="Table 1")
 
 
-def _estimates(prevalence: Prevalence, ledger: Ledger) -> Table:
+def _estimates(prevalence: Prevalence, ledger: Ledger, is_corpus: bool) -> Table:
     counted, audited, deduplicated = prevalence["counted"], prevalence.get("audited"), prevalence.get("deduplicated")
     named = {"Audited": audited, "Counted": counted}
     if deduplicated:
@@ -55,23 +57,39 @@ def _estimates(prevalence: Prevalence, ledger: Ledger) -> Table:
         "conversation. That includes its false alarms, which can outnumber the real conversations."
         + (" `conv-attn audit` corrects for them." if not audited else "")
     ]
+    shards = ledger["shards"]
+    is_census = is_corpus and shards["done"] == shards["listed"]
+    if is_corpus:
+        dropped = "; ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in ledger["dropped"].items())
+        notes.append(
+            (
+                "A census: all of the corpus was read"
+                if is_census
+                else f"{shards['done']:,} of the corpus's {shards['listed']:,} shards were read"
+            )
+            + f". The figures are of it alone, and a page is one of its rows or records. Dropped: {dropped or 'none'}."
+        )
     if audited:
         notes.append(f"Audited: {audited['hits']:,} of {audited['labels']:,} labels are yes, {labellers(audited)}.")
         if quality := audited["classifier"]:
             figures = ", ".join(f"{name.replace('_', ' ')} {percent(value)}" for name, value in quality.items())
-            notes.append(f"By those labels, the classifier has on this crawl: {figures}.")
+            notes.append(
+                f"By those labels, the classifier has on this {'corpus' if is_corpus else 'crawl'}: {figures}."
+            )
     if deduplicated:
         notes.append(
             f"Deduplicated: without {deduplicated['duplicates']:,} {deduplicated['method']} duplicates, found within "
-            f"{deduplicated['within_shards']:,} shards. More shards would reveal more."
+            f"{deduplicated['within_shards']:,} shards.{' More shards would reveal more.' * (not is_census)}"
         )
     if assuming := {name: one["assumption"] for name, one in named.items() if one and one["assumption"]}:
         only = f" That is for these rows only: {'; '.join(assuming)}." if len(assuming) < len(rows) else ""
         notes.append(next(iter(assuming.values())) + only)
+    words = "Words are all those of a page that counts, menus included, and their interval is approximate."
+    notes += [words] * is_corpus
     if projection := (audited or counted).get("pretraining"):
         value, limits = value_and_limits(projection["words"])
         notes.append(
-            "Words are all those of a page that counts, menus included, and their interval is approximate. By the "
+            f"{words} By the "
             f"{'audited' if audited else 'counted'} words, a pretraining mix that is {projection['web_share']:.0%} web "
             f"holds {value} conversation ({limits})."
         )
@@ -106,6 +124,48 @@ def _agreement(audited: Estimate) -> Iterator[Table]:
         f"The labels {labellers(judge)}, alone give {value} ({limits}).",
     ]
     yield Table("The judge beside the sheet", ["The judge said", "Confirmed", "Overturned"], rows, notes)
+
+
+def _between_people(audited: Estimate) -> Iterator[Table]:
+    if pairs := audited.get("between_people"):
+        rows = [
+            [
+                listed(pair["labellers"]),
+                number(pair["pages"]),
+                number(pair["share"], ".1%"),
+                number(pair["kappa"], ".2f"),
+                number(pair["same_kind"], ".1%"),
+            ]
+            for pair in pairs
+        ]
+        note = (
+            "Over the pages that both labelled, unweighted. It means something only if neither saw the other's labels."
+        )
+        yield Table(
+            "Agreement between people", ["Labellers", "Pages", "Same label", "Cohen's kappa", "Same kind"], rows, [note]
+        )
+
+
+def _groups(by: str, groups: Groups) -> Table:
+    rows = [
+        [
+            one["group"] or "(none)",
+            number(one["pages"]),
+            number(one["hits"]),
+            *value_and_limits(one),
+            percent(one["ci_high_no_assumption"]),
+        ]
+        for one in groups["largest"]
+    ]
+    notes = [
+        "The classifier's count over all pages, with its false alarms, which may differ from group to group. An "
+        "interval's assumptions are those of the whole, made for each group."
+    ]
+    if groups["count"] > len(rows):
+        notes.append(f"These are the largest of {groups['count']:,}. The run folder has all, in crawl/groups.")
+    return Table(
+        f"Counted by {by}", [by, "Pages", "Hits", "Share", "95% interval", "No assumption: at most"], rows, notes
+    )
 
 
 def _counted_kinds(counted: Estimate, ledger: Ledger) -> Iterator[Table]:

@@ -50,7 +50,13 @@ def run_page(results: Results) -> Page:
         trend: list[Item] = [trend_table(results.dumps), *prevalence_plots("trend", results.crawls)]
         sections.append(Section("Trend", trend, "How does the share of conversation change?"))
     if crawl:
-        sections.append(Section("Crawl", list(_crawl(crawl)), f"How much of {crawl.name} is conversation?"))
+        sections.append(
+            Section(
+                "Corpus" if crawl.settings.is_corpus else "Crawl",
+                list(_crawl(crawl)),
+                f"How much of {crawl.name} is conversation?",
+            )
+        )
     if paragraphs := methods(results):
         records = (
             Record(f"The {name} stage's settings, inputs and versions", _json(one))
@@ -148,7 +154,7 @@ def _themes(results: Results) -> Iterator[Item]:
 
 
 def _crawl(crawl: Crawl) -> Iterator[Item]:
-    yield from prevalence_tables.headline(crawl.prevalence, crawl.ledger)
+    yield from prevalence_tables.headline(crawl.prevalence, crawl.ledger, is_corpus=crawl.settings.is_corpus)
     yield funnel(crawl)
     yield prevalence_tables.ledger_table(crawl.ledger)
     yield example_pages(crawl)

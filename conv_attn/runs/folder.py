@@ -112,14 +112,21 @@ class Folder:
             table = table.replace_schema_metadata({FOOTER_KEY: json.dumps(footer)})
         self.write_parts(name, [table])
 
-    def write_parts(self, name: str, tables: Iterable[pa.Table]) -> None:
-        """One file from one or more tables of one schema, holding one at a time."""
+    def write_parts(self, name: str, tables: Iterable[pa.Table], footer: Mapping[str, object] | None = None) -> None:
+        """One file from one or more tables of one schema, holding one at a time. `footer` is read after the last."""
         rest = iter(tables)
         first = next(rest)
         options = {"compression": "zstd", "write_page_checksum": True}
         with self.writing(name) as stream, pq.ParquetWriter(stream, first.schema, **options) as writer:
             for table in chain([first], rest):
                 writer.write_table(table)
+            if footer is not None:
+                writer.add_key_value_metadata({FOOTER_KEY: json.dumps(footer)})
+
+    def read_parts(self, name: str) -> Iterator[pa.Table]:
+        """A row group at a time."""
+        with self._parquet(name) as file:
+            yield from (file.read_row_group(number, use_threads=False) for number in range(file.num_row_groups))
 
     def read_table(self, name: str, columns: list[str] | None = None) -> pa.Table:
         with self._parquet(name) as file:

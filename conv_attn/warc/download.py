@@ -219,6 +219,23 @@ class Download(io.RawIOBase):
         self._body = None
 
 
+class SeekableDownload(Download):
+    """Each jump is a new request, for the bytes from there on."""
+
+    def __init__(self, url: str, size: int) -> None:
+        super().__init__(url)
+        self._end = size
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        if (position := offset + (0, self._position, self._end)[whence]) != self._position:
+            self._hang_up()
+        self._position = position
+        return position
+
+
 @cache
 def user_agent() -> str:
     name = "conv-attn"

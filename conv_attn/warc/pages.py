@@ -13,6 +13,7 @@ from fastwarc.stream_io import BrotliReader, ChunkedReader, GzipReader, WarcRead
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
 
 from conv_attn.errors import first_line
+from conv_attn.warc.download import size_of
 from conv_attn.warc.extract import decode_html, detect_language, html_text, html_title
 from conv_attn.warc.limits import MAX_CODINGS, MAX_PAGE_BYTES, MAX_TEXT_BYTES, exceeded_limit
 from conv_attn.warc.stream import CHUNK, DamagedShardError, ShardStream
@@ -48,6 +49,10 @@ class Page:
     seems_whole: bool = False
     """Whether such a page ends in `</html>` all the same."""
     title: str = ""
+    source_id: str | None = None
+    """The record's or row's own id."""
+    groups: tuple[str | None, ...] = ()
+    """A row's values in the columns of `--by`."""
 
     @cached_property
     def lowered(self) -> str:
@@ -58,16 +63,38 @@ class Page:
 class Tally:
     records: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
+    unused: list[tuple[int, str | None, str]] = field(default_factory=list)
+    """The place, id and reason of each dropped record that might have been a page."""
+    notes: Counter[str] = field(default_factory=Counter)
+    extent: Callable[[], tuple[float, float]] = lambda: (0, 0)
+    """While the shard is open: the bytes that have been read, and all that will be."""
+
+    def drop(self, reason: str, record: int, source_id: str | None) -> None:
+        self.dropped[reason] += 1
+        if reason == INCOMPLETE or not reason.endswith("_record"):
+            self.unused.append((record, source_id, reason))
 
 
-class _DropError(Exception):
+class DropError(Exception):
     """The record is no page. The argument is the ledger's name for the reason."""
+
+
+def checked(page: Page, language: str) -> Page:
+    """What every page must pass, whatever its file's format."""
+    if 4 * len(page.text) > MAX_TEXT_BYTES and len(page.text.encode()) > MAX_TEXT_BYTES:
+        raise DropError("too_much_text")
+    if not page.text or page.text.isspace():
+        raise DropError("no_text")
+    if language != "all" and detect_language(page.lowered) != language:
+        raise DropError("other_language")
+    return page
 
 
 def read_pages(source: Source, language: str, tally: Tally) -> Iterator[Page]:
     """Streams a WARC or WET file's pages in `language` (or `all`). Damage may be raised after the last page."""
     try:
         with source.open("rb") as file:
+            tally.extent = lambda: (file.tell(), size_of(file))
             stream = ShardStream(file)
             try:
                 yield from _pages(stream, language, tally)
@@ -84,20 +111,15 @@ def _pages(stream: ShardStream, language: str, tally: Tally) -> Iterator[Page]:
         position = record.stream_pos
         offset = stream.file_offset(position)
         tally.records += 1
+        source_id = record.headers.get("WARC-Record-ID")
         try:
             block = _block(record)
             title, text = _text(record, block)
-            if 4 * len(text) > MAX_TEXT_BYTES and len(text.encode()) > MAX_TEXT_BYTES:
-                raise _DropError("too_much_text")
-            if not text or text.isspace():
-                raise _DropError("no_text")
             url, marked = (record.headers.get("WARC-Target-URI") or "").strip("<>"), "WARC-Truncated" in record.headers
             seems_whole = marked and b"</html>" in block[-256:].lower()
-            page = Page(tally.records - 1, url, offset, text, marked, seems_whole, title)
-            if language != "all" and detect_language(page.lowered) != language:
-                raise _DropError("other_language")
-        except _DropError as drop:
-            tally.dropped[drop.args[0]] += 1
+            page = checked(Page(tally.records - 1, url, offset, text, marked, seems_whole, title, source_id), language)
+        except DropError as drop:
+            tally.drop(drop.args[0], tally.records - 1, source_id)
         else:
             yield page
 
@@ -115,11 +137,11 @@ def _block(record: WarcRecord) -> bytes:
     """Takes the record's block off the stream. From here on, an error is the page's fault and not the shard's."""
     length = record.content_length
     if length > MAX_PAGE_BYTES:
-        raise _DropError("too_large" if record.consume() == length else INCOMPLETE)
+        raise DropError("too_large" if record.consume() == length else INCOMPLETE)
     declared = "Content-Length" in record.headers
     block = record.reader.read()
     if not declared or len(block) < length:
-        raise _DropError(INCOMPLETE)
+        raise DropError(INCOMPLETE)
     return block
 
 
@@ -128,31 +150,31 @@ def _text(record: WarcRecord, block: bytes) -> tuple[str, str]:
     if record.record_type == WarcRecordType.response:
         html = decode_html(_html_body(record, block), record.http_charset)
         if reason := exceeded_limit(html):
-            raise _DropError(reason)
+            raise DropError(reason)
         return html_title(html), html_text(html)
     if record.record_type != WarcRecordType.conversion:
-        raise _DropError(f"{record.record_type}_record")
+        raise DropError(f"{record.record_type}_record")
     if not (record.headers.get("Content-Type") or "").startswith("text/plain"):
-        raise _DropError("not_text")
+        raise DropError("not_text")
     return "", block.decode(errors="replace")
 
 
 def _html_body(record: WarcRecord, block: bytes) -> bytes:
     if not record.is_http:
-        raise _DropError("not_http")
+        raise DropError("not_http")
     record.set_bytes_content(block)
     try:
         # FastWARC's own decoding would inflate the whole body at once, whatever its size.
         record.parse_http(auto_decode="none", quirks_mode=True)
         if record.http_headers.status_code != 200:
-            raise _DropError("status_not_200")
+            raise DropError("status_not_200")
         # The type that the crawler found in the content, or else the one that the server declared.
         kind = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type or ""
         if kind.strip().lower() not in HTML_TYPES:
-            raise _DropError("not_html")
+            raise DropError("not_html")
         return _decode(record.reader.read(), _codings(record))
     except OSError as error:
-        raise _DropError("undecodable") from error
+        raise DropError("undecodable") from error
 
 
 def _codings(record: WarcRecord) -> list[str]:
@@ -167,11 +189,11 @@ def _decode(body: bytes, codings: list[str]) -> bytes:
         if re.match(rb"(?:\xef\xbb\xbf)?\s*<", body):
             break
         if coding not in DECODERS or layer == MAX_CODINGS:
-            raise _DropError("undecodable")
+            raise DropError("undecodable")
         reader, decoded = DECODERS[coding](io.BytesIO(body)), bytearray()
         while chunk := reader.read(CHUNK):
             decoded += chunk
             if len(decoded) > MAX_PAGE_BYTES:
-                raise _DropError("too_large")
+                raise DropError("too_large")
         body = bytes(decoded)
     return body

@@ -6,18 +6,20 @@ import logging
 import os
 import re
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from itertools import count, takewhile
 from pathlib import PurePath
 from typing import Literal
 
 from conv_attn.errors import UserError
+from conv_attn.io import s3
 from conv_attn.io.endings import is_document_file
 from conv_attn.io.files import list_files
-from conv_attn.io.hashing import rank, uniform
+from conv_attn.io.hashing import digest, rank, uniform
 from conv_attn.warc.download import KEYS, is_http, is_remote, open_stream
 from conv_attn.warc.listings import is_listing, place, read_listing
+from conv_attn.warc.pages import Page, Tally, read_pages
 
 log = logging.getLogger(__name__)
 
@@ -38,6 +40,17 @@ class Shard:
 
     def open(self, mode: Literal["rb"] = "rb") -> io.BufferedReader:
         return open_stream(self.location)
+
+    @property
+    def is_local(self) -> bool:
+        return self.location.startswith("/")
+
+    def pages(self, language: str, tally: Tally) -> Iterator[Page]:
+        return read_pages(self, language, tally)
+
+    def page_id(self, page: Page) -> str:
+        """Record ids repeat in some archives, so a page is known by its place."""
+        return digest(self.name, page.record)
 
     def fingerprint(self, *, ends: bool = True) -> str:
         """The size and a hash of both ends: reading a whole shard to recognise it would cost as much as scanning it.
@@ -69,15 +82,20 @@ def list_shards(sources: Sequence[str], seed: int, mirror: str | None = None) ->
     if mirror and not listed:
         raise UserError("--mirror says where a dump or a listing is read from, and no source is one. Leave it out.")
     locations = [one for source in sources if not is_listing(source) for one in _locations(source)]
-    unique = list({one if is_remote(one) else os.path.realpath(one): one for one in locations}.values())
-    common = len(os.path.commonprefix([one.split("/")[:-1] for one in unique]))  # noqa: RUF071 (of parts)
-    by_place = {one: Shard("/".join(one.split("/")[common:]), one) for one in unique}
+    by_place = {one: Shard(name, one) for one, name in names_of(locations).items()}
     shards = list((by_place | {shard.location: shard for shard in listed}).values())
     if len({shard.name for shard in shards}) < len(shards):
         raise UserError("Two sources have different shards of the same name. Put all shards in one listing.")
     if repeats := len(locations) + len(listed) - len(shards):
         log.info("%d shards were listed more than once; each is read once.", repeats)
     return _across_segments(shards, seed)
+
+
+def names_of(locations: Iterable[str]) -> dict[str, str]:
+    """Each file once, with its path below the folder that all of them share."""
+    unique = list({os.path.realpath(one) if one.startswith("/") else one: one for one in locations}.values())
+    common = len(os.path.commonprefix([one.split("/")[:-1] for one in unique]))  # noqa: RUF071 (of parts)
+    return {one: "/".join(one.split("/")[common:]) for one in unique}
 
 
 def _locations(source: str) -> list[str]:
@@ -87,7 +105,7 @@ def _locations(source: str) -> list[str]:
     if others := [
         one for one in files if not is_shard(one.name) and (is_listing(one.name) or is_document_file(one.path))
     ]:
-        raise UserError(f"{others[0].location} is not a shard. Give WARC or WET files.")
+        raise UserError(f"{others[0].location} is not a shard. Give WARC, WET, Parquet or JSONL files.")
     return [file.location for file in files]
 
 
@@ -107,7 +125,7 @@ def _across_segments(shards: Iterable[Shard], seed: int) -> list[Shard]:
 
 def default_connections(shards: Iterable[Shard]) -> int | None:
     """Common Crawl's own downloader opens 10. S3 and disks need no limit."""
-    return 10 if any(is_http(shard.location) for shard in shards) else None
+    return 10 if any(not (one.is_local or s3.is_url(one.location)) for one in shards) else None
 
 
 def warc_wet_twins(shards: Sequence[Shard]) -> list[str]:

@@ -2,11 +2,11 @@
 
 import glob
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import PurePosixPath
 from typing import Any, Self
 from urllib.parse import unquote
@@ -20,6 +20,7 @@ from conv_attn.io.hashing import digest
 from conv_attn.models.hub_token import fetch_token
 
 REPOSITORY = r"(?P<name>[\w.-]+/[\w.-]+)(?:@(?P<revision>refs/(?:convert|pr)/\w+|[^/:]+))?"
+PATHS_A_REQUEST = 200
 BLOCK = 1 << 20
 """Bytes a request. Often only the start of a file is wanted."""
 
@@ -57,17 +58,35 @@ class Repository:
             }
         return sorted(file.removeprefix(f"{root}/") for file in found)
 
+    def versions(self, paths: Sequence[str]) -> dict[str, tuple[int, str]]:
+        """The size and the hash of those of the files that exist."""
+        from huggingface_hub import HfApi
+
+        def ask(start: int) -> Any:
+            some = list(paths[start : start + PATHS_A_REQUEST])
+            return HfApi().get_paths_info(self.name, some, revision=self.commit, repo_type="dataset")
+
+        with using_hub(self.name):
+            found = chain.from_iterable(map(ask, range(0, len(paths), PATHS_A_REQUEST)))
+            return {one.path: (one.size, one.blob_id) for one in found}
+
     def open(self, path: str, **options: Any) -> Any:
         from huggingface_hub import HfFileSystem
 
         return HfFileSystem().open(f"datasets/{self}/{path}", "rb", block_size=BLOCK, **options)
 
 
-def open_hub_files(source: str) -> Source:
+def find_hub_files(source: str) -> tuple[Repository, str, list[str]]:
+    """With the path or glob in the source."""
     if not (named := re.fullmatch(rf"hf://datasets/{REPOSITORY}(?:/(?P<pattern>.*))?", source)):
         raise UserError(f"'{source}' names no dataset's files. Write it like hf://datasets/OWNER/NAME/data/*.parquet.")
     repository, pattern = Repository.at(named["name"], named["revision"]), (named["pattern"] or "").strip("/")
     found = [path for path in repository.find(pattern) if path == pattern or not re.search(r"(^|/)\.", path)]
+    return repository, pattern, found
+
+
+def open_hub_files(source: str) -> Source:
+    repository, pattern, found = find_hub_files(source)
     chosen = found == [pattern] or (glob.has_magic(pattern) and re.search(r"\.\w+$", pattern))
     paths = [path for path in found if chosen or (path != "README.md" and is_document_file(PurePosixPath(path)))]
     if not paths:

@@ -22,14 +22,11 @@ MOST_NAMED = 20
 
 
 def open_dataset(source: str) -> Source:
-    if not (named := re.fullmatch(rf"hf:{REPOSITORY}(?::(?P<config>[^:]*)(?::(?P<split>[^:]+))?)?", source)):
-        raise UserError(f"'{source}' names no dataset. Write it like hf:OWNER/NAME, or hf:OWNER/NAME:CONFIG:SPLIT.")
-    repository = Repository.at(named["name"], named["revision"])
+    named, repository, builder, split = _resolve(source)
+    config = builder.config.name
     with _library_errors(repository):
-        builder = _builder(repository, named["config"] or None)
-        config, split = builder.config.name, _split(repository, list(builder.config.data_files), named["split"])
         whole = _stream(repository, config, split, ())
-    files = [str(file).partition(f"{repository}/")[2] or str(file) for file in builder.config.data_files[split]]
+    files = _paths(repository, builder, split)
     if len(files) != whole.num_shards:
         files = [f"{split}-{shard}" for shard in range(whole.num_shards)]
 
@@ -37,6 +34,25 @@ def open_dataset(source: str) -> Source:
     dataset = _Split(repository, config, split, files, whole.column_names or [], builder.name == "parquet")
     parts = [Part(file, partial(dataset.read, shard)) for shard, file in enumerate(files)]
     return Source(name, parts, lambda: f"{repository}:{config}:{split}", STREAMED_DOCUMENTS)
+
+
+def data_files(source: str) -> tuple[Repository, list[str]]:
+    """The paths of the split's files in its repository."""
+    _, repository, builder, split = _resolve(source)
+    return repository, _paths(repository, builder, split)
+
+
+def _resolve(source: str) -> tuple[re.Match[str], Repository, Any, str]:
+    if not (named := re.fullmatch(rf"hf:{REPOSITORY}(?::(?P<config>[^:]*)(?::(?P<split>[^:]+))?)?", source)):
+        raise UserError(f"'{source}' names no dataset. Write it like hf:OWNER/NAME, or hf:OWNER/NAME:CONFIG:SPLIT.")
+    repository = Repository.at(named["name"], named["revision"])
+    with _library_errors(repository):
+        builder = _builder(repository, named["config"] or None)
+        return named, repository, builder, _split(repository, list(builder.config.data_files), named["split"])
+
+
+def _paths(repository: Repository, builder: Any, split: str) -> list[str]:
+    return [str(file).partition(f"{repository}/")[2] or str(file) for file in builder.config.data_files[split]]
 
 
 @dataclass(frozen=True)

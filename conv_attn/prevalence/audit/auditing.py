@@ -1,26 +1,24 @@
-"""The audit's steps on a run folder: drawing the sample, handing out a sheet, taking one back, and passing it on."""
+"""Handing a sheet out, and passing the labelled pages on to a classifier's training."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
 import polars as pl
-import pyarrow as pa
 import pyarrow.compute as pc
 
 from conv_attn.classifier.sources import LabelledPage
 from conv_attn.definition import COUNTS_IF
 from conv_attn.errors import UserError
-from conv_attn.io.hashing import rank
 from conv_attn.io.threads import in_threads
-from conv_attn.prevalence.audit.cells import Label, Sampled, make_cells, sheet_rows, with_gaps
-from conv_attn.prevalence.audit.files import AuditFolder
-from conv_attn.prevalence.audit.sampling import id_numbers, lowest, permanent_numbers, stratum_sizes
-from conv_attn.prevalence.audit.sheet import read_sheet, sheet_bytes
+from conv_attn.prevalence.audit.browser import Shown, is_page, page_bytes
+from conv_attn.prevalence.audit.cells import Sampled, make_cells, sheet_rows
+from conv_attn.prevalence.audit.files import PAGES, AuditFolder
+from conv_attn.prevalence.audit.handing_in import adds_to
+from conv_attn.prevalence.audit.sheet import opening, read_sheet, sheet_bytes
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as crawl
-from conv_attn.prevalence.scan.excerpts import excerpt
 from conv_attn.prevalence.scan.strata import total_strata
 from conv_attn.prevalence.settings import AuditSettings
 from conv_attn.runs.folder import Folder
@@ -30,41 +28,17 @@ from conv_attn.warc.extract import host
 log = logging.getLogger(__name__)
 
 
-def draw_sample(run: AuditFolder, shards: list[Counts], size: int) -> None:
-    """Reads narrow columns of every shard, and then the text of the drawn pages."""
-    sizes = stratum_sizes(total_strata(shards), size)
-    if not sizes:
-        raise UserError(f"BERT read no page of {run.root}, so there is none to audit. The ledger says why.")
-    if run.drawn_size(shards) == size:
-        return
-    scan = run.stages()["scan"]
-    # A classifier that learnt from an audit must not be audited on the same draw.
-    salt = rank(scan["settings"]["seed"], "audit", scan["inputs"]["training_pages"])
-
-    def numbered(shard: Counts) -> pa.Table:
-        pages = run.read_table(crawl.unit_name(shard["shard"]), list(Sampled._fields))
-        pages = pages.filter(pc.is_valid(pages["score"]))
-        return pages.append_column("number", pa.array(permanent_numbers(id_numbers(pages["id"]), salt)))
-
-    log.info("audit: drawing the sample from %d shards.", len(shards))
-    sample = lowest(in_threads(numbered, shards), sizes)
-    pages = find_pages(run, pl.DataFrame(sample), ["text", "excerpt"])
-    texts = {page_id: excerpt(text, spans) for page_id, text, spans in pages.rows()}
-    column = pa.array([texts[page_id] for page_id in sample["id"].to_pylist()], pa.large_string())
-    run.save_sample(sample.append_column("text", column), shards, size)
-    everything = " That is every page that BERT read." if len(sample) < size else ""
-    log.info("audit: drew %d pages from %d strata.%s", len(sample), len(sizes), everything)
-
-
 def sheet_is_free(run: AuditFolder, path: Path) -> bool:
     """Only an empty sheet may be written over. One that has been handed in is left alone, so that a study can rerun."""
     check_writable(str(path.parent), "--sheet")
+    if path.is_file() and is_page(path.read_bytes()):
+        return True
     with suppress(UserError):
         rows = read_sheet(path, "") if path.exists() else {}
         filled, known = {key: one for key, one in rows.items() if one.yes is not None}, run.person_labels()
         if not filled:
             return True
-        if not any(_adds_to(known.get(key), label) for key, label in filled.items()):
+        if not any(adds_to(known.get(key), label) for key, label in filled.items()):
             log.warning("audit: %s has been handed in, and stays as it is. For a further sheet, name a new file.", path)
             return False
     raise UserError(f"{path} exists and is no empty sheet. Hand in its labels with --labels, or name a new file.")
@@ -79,47 +53,32 @@ def write_sheet(run: AuditFolder, shards: list[Counts], path: Path, settings: Au
     if not pages:
         log.info("audit: every page has its label, so no sheet was written. A larger --size or --noes draws more.")
         return
+    if is_for_browser(path):
+        content = page_bytes(_shown(run, pages, texts))
+        advice = "Open it in a browser, label from the first page on, stop anywhere, save, and hand that file in"
+    else:
+        rows = ((page.id, page.url, texts[page.id]) for page in pages)
+        content = sheet_bytes(rows, kinds=settings.kinds, semicolons=settings.semicolons)
+        advice = f"From the top down, label a page yes if {COUNTS_IF}, and otherwise no. Stop anywhere, and hand it in"
+    if path.is_file() and is_page(earlier := path.read_bytes()) and earlier != content:
+        log.warning("audit: a browser may hold labels for %s, so it stays as it is. Name a new file.", path)
+        return
     run.add_sheet(pages)
-    rows = ((page.id, page.url, texts[page.id]) for page in pages)
-    Folder(str(path.parent)).write(path.name, sheet_bytes(rows, kinds=settings.kinds, semicolons=settings.semicolons))
-    log.info(
-        "audit: wrote %d pages to %s. From the top down, label a page yes if %s, and otherwise no. Stop anywhere, and "
-        "hand the sheet in with --labels.",
-        *(len(pages), path, COUNTS_IF),
-    )
+    Folder(str(path.parent)).write(path.name, content)
+    log.info("audit: wrote %d pages to %s. %s with --labels.", len(pages), path, advice)
 
 
-def read_labels(run: AuditFolder, path: Path, by: str) -> dict[str, Label]:
-    """What a filled sheet adds to the run's labels. Writes nothing."""
-    rows = read_sheet(path, by)
-    sheets = [[row["id"] for row in sheet] for sheet in run.sheets()]
-    offered = {page_id for sheet in sheets for page_id in sheet}
-    if unknown := [page_id for page_id in rows if page_id not in offered]:
-        raise UserError(
-            f"{path} holds {len(unknown)} ids that no sheet of {run.root} had, such as '{unknown[0][:40]}'. "
-            "Check that the sheet is this run's, and that its ids are unchanged."
-        )
-    filled = {page_id: label for page_id, label in rows.items() if label.yes is not None}
-    if not filled:
-        raise UserError(f"{path} has no label. Write yes or no in its label column, and save it as CSV.")
-    # The rows may have been sorted or thinned out. The sheet that they came from says which were passed over.
-    origins = [sheet for sheet in reversed(sheets) if rows.keys() <= set(sheet)]
-    labels = with_gaps(min(origins, key=len) if origins else list(rows), filled, by)
-
-    earlier = run.person_labels()
-    new = {key: one for key, one in labels.items() if _adds_to(earlier.get(key), one)}
-    changed = sum(key in earlier and earlier[key].yes not in (None, one.yes) for key, one in new.items())
-    log.info("audit: %s has %d labels, %d of them new or changed.", path, len(filled), len(new.keys() & filled.keys()))
-    if changed:
-        log.warning("audit: %d labels differ from earlier ones, and replace them.", changed)
-    return new
+def is_for_browser(sheet: Path) -> bool:
+    return sheet.suffix.lower() in (".html", ".htm")
 
 
-def _adds_to(earlier: Label | None, label: Label) -> bool:
-    """A label that is handed in again keeps its labeller and its kind."""
-    if earlier is None or label.yes is None:
-        return earlier is None
-    return label.yes != earlier.yes or label.kind not in (None, earlier.kind)
+def _shown(run: AuditFolder, pages: Sequence[Sampled], excerpts: Mapping[str, str]) -> list[Shown]:
+    wanted = pc.field("id").isin([page.id for page in pages])
+    whole = {row["id"]: row for table in run.read_parts(PAGES) for row in table.filter(wanted).to_pylist()}
+    return [
+        Shown(page.id, page.url, whole[page.id]["text"], whole[page.id]["excerpt"], opening(excerpts[page.id]))
+        for page in pages
+    ]
 
 
 def labelled_pages(location: str) -> Iterator[LabelledPage]:

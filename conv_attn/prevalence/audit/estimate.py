@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from conv_attn.prevalence.audit.cells import Cell, Label, Labels, Sampled
-from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate
+from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate, with_unread
 from conv_attn.prevalence.results import Share
 from conv_attn.prevalence.scan.strata import is_screened_out
 
@@ -19,6 +19,8 @@ class Population:
     """What a page of the random share stands for; 0 if BERT read every page."""
     duplicates: Collection[str] = ()
     """Sampled pages that `pages` and `words` leave out."""
+    read: float = 0
+    """As in `intervals`."""
 
 
 @dataclass(frozen=True)
@@ -64,8 +66,8 @@ class Audit:
         typical = max(TRANSCRIPT_WORDS, sum(lengths) / max(1, len(lengths))) if words else 1
 
         def limits(hits: list[list[Sampled]], among: list[list[Sampled]], everywhere: bool) -> tuple[float, ...]:
-            by_shard, squares, unknown = dict.fromkeys(sizes, 0.0), 0.0, 0.0
-            largest = max(1.0, population.unscored_weight * everywhere) * typical
+            by_shard, squares, seen, seen_squares, unknown = dict.fromkeys(sizes, 0.0), 0.0, 0.0, 0.0, 0.0
+            largest = max(1.0, population.unscored_weight * everywhere)
             for cell, cell_hits, pages in zip(self.cells, hits, among, strict=True):
                 if not everywhere and is_screened_out(cell.stratum):
                     continue
@@ -73,13 +75,16 @@ class Audit:
                     unknown += cell.pages * (cell.mean_words if words else 1)
                     continue
                 weight = cell.pages / len(pages)
-                largest = max(largest, weight * typical)
+                largest = max(largest, weight)
                 for page in cell_hits:
                     if page.id not in population.duplicates:
-                        amount = weight * (page.words if words else 1)
-                        by_shard[page.shard] += amount
-                        squares += amount**2
-            value, low, high = Hits(list(by_shard.values()), squares, largest).share(list(sizes.values()))
+                        size = page.words if words else 1
+                        by_shard[page.shard] += weight * size
+                        squares += (weight * size) ** 2
+                        seen, seen_squares = seen + size, seen_squares + weight * size**2
+            largest *= typical * (max(largest, population.unscored_weight) > population.read)
+            counted = Hits(list(by_shard.values()), squares, largest, seen, seen_squares)
+            value, low, high = counted.share(list(sizes.values()), population.read)
             return value, low, min(1.0, high + unknown / sum(sizes.values()))
 
         hidden = any(pages for cell, pages in zip(self.cells, found, strict=True) if is_screened_out(cell.stratum))
@@ -89,4 +94,5 @@ class Audit:
             limits(possible, self.labelled, True)[2],
             limits(possible, self.labelled, False)[2] if assume and not hidden else None,
         )
+        result = with_unread(result, len(sizes), population.read)
         return result if self.is_complete else result | {"value": None}

@@ -9,11 +9,14 @@ import pyarrow as pa
 
 from conv_attn.io.hashing import digest
 from conv_attn.prevalence.audit.cells import Label, Labels, Sampled
+from conv_attn.prevalence.audit.people import Opinions
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan.files import shard_set
 from conv_attn.runs.run import RunFolder
 
 SAMPLE, SHEETS, PERSON, JUDGES = (f"audit/{name}" for name in ("sample.parquet", "sheets", "labels", "judges"))
+PAGES = "audit/pages.parquet"
+"""The sample's whole texts, which earlier releases did not keep."""
 LABELS = pa.schema({"id": pa.string(), "label": pa.bool_(), "kind": pa.string(), "labelled_by": pa.string()})
 VERDICTS = pa.schema([*LABELS, ("probability", pa.float64()), ("problem", pa.string())])
 
@@ -46,6 +49,14 @@ class AuditFolder(RunFolder):
         footer = self.read_footer(SAMPLE) if self.exists(SAMPLE) else {}
         return int(footer["size"]) if footer.get("shards") == shard_set(shards) else None
 
+    def is_drawn(self, shards: Sequence[Counts], size: int, *, whole_texts: bool) -> bool:
+        return self.drawn_size(shards) == size and (not whole_texts or self._has_whole_texts())
+
+    def _has_whole_texts(self) -> bool:
+        """A draw that was stopped may have left those of another sample."""
+        held = self.read_table(PAGES, ["id"])["id"].to_pylist() if self.exists(PAGES) else []
+        return {page.id for page in self.sample()} <= set(held)
+
     def save_sample(self, sample: pa.Table, shards: Sequence[Counts], size: int) -> None:
         self.write_table(SAMPLE, sample, {"shards": shard_set(shards), "size": size})
 
@@ -71,11 +82,16 @@ class AuditFolder(RunFolder):
     def has_labels(self) -> bool:
         return any(self.names(folder, ".parquet") for folder in (PERSON, self._judge_folder()))
 
-    def person_labels(self) -> dict[str, Label]:
-        return _labels(self._rows(PERSON))
+    def opinions(self) -> Opinions:
+        rows = (row for table in self._tables(PERSON) for row in table.to_pylist())
+        return Opinions((row["id"], Label(row["label"], row["kind"], row["labelled_by"])) for row in rows)
 
-    def add_person_labels(self, labels: Labels) -> None:
-        rows = [dict(zip(LABELS.names, (page_id, *label), strict=True)) for page_id, label in labels.items()]
+    def person_labels(self) -> dict[str, Label]:
+        return self.opinions().counting()
+
+    def add_person_labels(self, labels: Labels | Sequence[tuple[str, Label]]) -> None:
+        pairs = labels.items() if isinstance(labels, Mapping) else labels
+        rows = [dict(zip(LABELS.names, (page_id, *label), strict=True)) for page_id, label in pairs]
         self._append(PERSON, pa.Table.from_pylist(rows, LABELS))
 
     def verdicts(self, judge: Mapping[str, str | None] | None = None) -> dict[str, LabelRow]:
@@ -86,7 +102,7 @@ class AuditFolder(RunFolder):
         return _labels(self.verdicts())
 
     def labels(self) -> pl.DataFrame:
-        """A page has a row for the judge, and one for the person who labelled it last."""
+        """A page has a row for the judge, and one for the person whose label counts."""
         labellers = ((self.judge_labels(), False), (self.person_labels(), True))
         rows = [(page, *label, verified) for labels, verified in labellers for page, label in labels.items()]
         return pl.DataFrame(rows, {**pl.DataFrame(LABELS.empty_table()).schema, "verified": pl.Boolean}, orient="row")

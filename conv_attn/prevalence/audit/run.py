@@ -12,7 +12,9 @@ from conv_attn.corpus.sampling import describe_counts
 from conv_attn.errors import UserError
 from conv_attn.io.disk import local_path
 from conv_attn.prevalence.audit import auditing
+from conv_attn.prevalence.audit.draw import draw_sample
 from conv_attn.prevalence.audit.files import AuditFolder, LabelRow
+from conv_attn.prevalence.audit.handing_in import read_changes
 from conv_attn.prevalence.judge import JudgeSpec, Verdict, find_judge
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import dumps
@@ -20,6 +22,7 @@ from conv_attn.prevalence.scan import files as crawl
 from conv_attn.prevalence.scan.files import shard_counts
 from conv_attn.prevalence.settings import AUDIT_SIZE, AuditSettings
 from conv_attn.prevalence.summary import write_prevalence
+from conv_attn.runs.parts import Spread, here
 from conv_attn.runs.progress import progress
 from conv_attn.runs.run import Record, RunFolder, package_versions
 
@@ -44,9 +47,7 @@ class AuditRun:
         self.sheet = local_path(settings.sheet) if settings.sheet else None
         if self.sheet and not auditing.sheet_is_free(self.folder, self.sheet):
             self.sheet = None
-        self.labels = {}
-        if settings.labels:
-            self.labels = auditing.read_labels(self.folder, local_path(settings.labels), settings.labeller)
+        self.labels = read_changes(self.folder, list(map(local_path, settings.label_files)), settings.labeller)
 
         self.spec = find_judge(settings.judge, settings.judge_model) if settings.judge else None
         inputs = {"judge": self.spec.identity} if self.spec else earlier["inputs"]
@@ -58,15 +59,16 @@ class AuditRun:
         # The model's name, and never a URL, which may hold a credential.
         named = {"size": self.size, "judge": self.spec.name if self.spec else earlier["settings"].get("judge")}
         self.record: Record = {"settings": asdict(settings) | named, "inputs": inputs, "notices": []}
-        redraws = after_scan or self.folder.drawn_size(self.shards) != self.size
-        self.pending = bool(self.spec and not self.spec.is_url and (redraws or self._unjudged(self.spec)))
+        self.draws = after_scan or not self._is_drawn()
+        self.needs_model = bool(self.spec and not self.spec.is_url and (self.draws or self._unjudged(self.spec)))
 
     @cached_property
     def shards(self) -> list[Counts]:
         return shard_counts(self.folder)
 
-    def run(self, ask: Ask) -> None:
-        auditing.draw_sample(self.folder, self.shards, self.size)
+    def run(self, ask: Ask, spread: Spread = here) -> None:
+        if not self._is_drawn():
+            draw_sample(self.folder, self.shards, self.size, spread)
         record = self.record | {"versions": [package_versions()]}
         self.folder.record("audit", record | {"finished": False})
         if self.labels:
@@ -77,6 +79,10 @@ class AuditRun:
             auditing.write_sheet(self.folder, self.shards, self.sheet, self.settings)
         write_prevalence(self.folder, self.shards)
         self.folder.finish("audit")
+
+    def _is_drawn(self) -> bool:
+        whole_texts = bool(self.sheet and auditing.is_for_browser(self.sheet))
+        return self.folder.is_drawn(self.shards, self.size, whole_texts=whole_texts)
 
     def _unjudged(self, spec: JudgeSpec) -> list[str]:
         """With the pages that got no answer, while answers may still change, and the noes that lack a kind."""

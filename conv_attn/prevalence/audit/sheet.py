@@ -6,15 +6,18 @@ import io
 import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import NamedTuple
 
 from conv_attn.definition import KINDS
 from conv_attn.errors import UserError
+from conv_attn.prevalence.audit.browser import is_page
 from conv_attn.prevalence.audit.cells import Label
-from conv_attn.wording import without_formulas
+from conv_attn.wording import never_a_number, without_formulas
 
 ANSWERS = dict.fromkeys(("yes", "y", "true", "1"), True) | dict.fromkeys(("no", "n", "false", "0"), False)
+WITHDRAWN = "withdrawn"
+OPENING_WORDS = 6
 _CONTROL = re.compile(r"[\x00-\x09\x0b-\x1f\x7f]")
-_NUMBER = re.compile(r"\d+(e\d+)?")
 
 
 def sheet_bytes(rows: Iterable[tuple[str, str, str]], *, kinds: bool, semicolons: bool) -> bytes:
@@ -24,56 +27,83 @@ def sheet_bytes(rows: Iterable[tuple[str, str, str]], *, kinds: bool, semicolons
     blanks = ["label", "kind"][: 1 + kinds]
     writer.writerow(["id", "url", "text", *blanks])
     for page_id, url, text in rows:
-        # Excel would round an id that happens to look like a number.
-        safe_id = f"'{page_id}" if _NUMBER.fullmatch(page_id) else page_id
-        writer.writerow([safe_id, _as_text(url), _as_text(text), *("" for _ in blanks)])
+        writer.writerow([never_a_number(page_id), _as_text(url), _as_text(text), *("" for _ in blanks)])
     return out.getvalue().encode("utf-8-sig")
 
 
-def read_sheet(path: Path, by: str) -> dict[str, Label]:
+class Filled(NamedTuple):
+    rows: dict[str, Label]
     """Every row by its id, in the file's order. A row without a label has None."""
-    rows: dict[str, Label] = {}
+    withdrawn: set[str]
+    openings: dict[str, str]
+    labellers: set[str]
+    """Those that it names."""
+
+
+def opening(text: str) -> str:
+    """A text's first words, as far as no spreadsheet changes them."""
+    return " ".join(re.findall("[A-Za-z]+", text[:400])[:OPENING_WORDS])
+
+
+def read_sheet(path: Path, by: str) -> dict[str, Label]:
+    return {page_id: label._replace(by=by) for page_id, label in read_filled(path).rows.items()}
+
+
+def read_filled(path: Path) -> Filled:
+    rows, withdrawn, openings, labellers = filled = Filled({}, set(), {}, set())
     for number, row in _records(path):
-        where = f"{path}, row {number}"
-        page_id, label = row.get("id", "").lstrip("'"), _label(row, by, where)
+        where, page_id = f"{path}, row {number}", _word(row, "id")
+        label = Label(None) if _word(row, "label") == WITHDRAWN else _label(row, where)
         if not page_id:
             if label.yes is not None:
                 raise UserError(f"{where} has a label but no id. Restore the id.")
-        elif page_id not in rows or rows[page_id].yes is None:
+            continue
+        if page_id not in rows or rows[page_id].yes is None:
             rows[page_id] = label
         elif label.yes is not None and label != rows[page_id]:
             raise UserError(f"{where} repeats the id {page_id} with another label. Keep one of the two rows.")
+        withdrawn.update([page_id] * (_word(row, "label") == WITHDRAWN))
+        openings[page_id] = opening(row.get("text", ""))
+        labellers.update(filter(None, [row.get("labeller", "").lstrip("'")]))
+    if both := [page_id for page_id in withdrawn if rows[page_id].yes is not None]:
+        raise UserError(f"{path} both labels and withdraws the id {both[0]}. Keep one of the two rows.")
     if any(label.kind for label in rows.values() if not label.yes):
         # Whoever names the kinds of some noes need not write `none` for all others.
-        return {
-            key: one._replace(kind="none") if one.yes is False and not one.kind else one for key, one in rows.items()
-        }
-    return rows
+        rows |= {key: one._replace(kind="none") for key, one in rows.items() if one.yes is False and not one.kind}
+    return filled
+
+
+def _word(row: dict[str, str], column: str) -> str:
+    return row.get(column, "").lstrip("'").lower()
 
 
 def _as_text(cell: str) -> str:
     return without_formulas(_CONTROL.sub(" ", cell))
 
 
-def _label(row: dict[str, str], by: str, where: str) -> Label:
-    answer, kind = (row.get(name, "").lstrip("'") for name in ("label", "kind"))
+def _label(row: dict[str, str], where: str) -> Label:
+    answer, kind = _word(row, "label"), _word(row, "kind")
     answer = re.sub(r"(?<=^[01])[.,]0+$", "", answer)
     if answer and answer not in ANSWERS:
-        raise UserError(f"{where} has the label '{answer[:40]}'. Write yes or no (or 1/0, true/false), or nothing.")
+        raise UserError(
+            f"{where} has the label '{answer[:40]}'. Write yes or no (or 1/0, true/false), {WITHDRAWN}, or nothing."
+        )
     if kind and kind not in KINDS:
         raise UserError(f"{where} has the kind '{kind[:40]}'. Write {', '.join(KINDS)}, or nothing.")
     if answer and kind and ANSWERS[answer] != (kind == "authentic"):
         raise UserError(f"{where} has the label '{answer}' and the kind '{kind}'. Only authentic goes with yes.")
-    return Label(kind == "authentic" if kind else ANSWERS.get(answer), kind or None, by)
+    return Label(kind == "authentic" if kind else ANSWERS.get(answer), kind or None)
 
 
 def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
-    """The rows below the header, in lower case, numbered as a spreadsheet does."""
+    """The rows below the header, numbered as a spreadsheet does."""
     try:
         content = path.read_bytes()
     except OSError as error:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
-    # Only ids, labels and kinds are read, and they are ASCII in every 8-bit encoding.
+    if is_page(content):
+        raise UserError(f"{path} is the page for labelling, and holds no label. Open it, save, and hand in that file.")
+    # Ids, labels and kinds are ASCII in every 8-bit encoding.
     wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     lines = io.StringIO(content.decode("utf-16" if wide else "utf-8-sig", errors="replace"), newline=None).readlines()
     start, delimiter, header = _header(path, lines)
@@ -82,8 +112,8 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         for number, cells in enumerate(csv.reader(lines[start + 1 :], delimiter=delimiter, strict=True), start + 2):
             if any(cell.strip() for cell in cells[len(header) :]):
                 raise UserError(f"{path}, row {number} has more cells than the header. Give every column a heading.")
-            if (cleaned := _cleaned(cells)) != header:
-                yield number, dict(zip(header, cleaned, strict=False))
+            if _cleaned(cells) != header:
+                yield number, dict(zip(header, map(str.strip, cells), strict=False))
     except csv.Error as error:
         raise UserError(f"{path} is damaged after row {number}: {error}. Save it again as CSV.") from error
 

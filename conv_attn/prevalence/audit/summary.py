@@ -62,7 +62,8 @@ class Labelling:
             "labels": answers[True] + answers[False],
             "hits": answers[True],
             "gaps": answers[None],
-            "warnings": shard_warnings(len(population.pages)) + self._warnings(set(used), answers[None]),
+            "warnings": shard_warnings(len(population.pages), population.read)
+            + self._warnings(set(used), answers[None]),
         }
 
     def details(self, population: Population, threshold: float) -> Mapping[str, object]:

@@ -4,7 +4,8 @@ A unit's footer holds its counts at the threshold with which the run began. For 
 pages' scores, and kept in a file beside it.
 """
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
+from typing import cast
 
 import pyarrow as pa
 
@@ -23,6 +24,7 @@ SCAN = Stage("scan", ScanSettings, "crawl/pages")
 LEDGER = "crawl/ledger.json"
 PREVALENCE = "crawl/prevalence.json"
 FAILURES = "crawl/failures.json"
+DROPPED = "crawl/dropped"
 RECOUNTS = "crawl/recounts"
 SHARDS_REREAD = 200
 """A resumed scan compares the ends of so many shards, and only the sizes of the others."""
@@ -39,8 +41,18 @@ def unit_name(shard: str) -> str:
     return f"{SCAN.units}/{file_name(shard)}.parquet"
 
 
+def dropped_name(shard: str) -> str:
+    """It is written before the shard's unit, if the shard has dropped a row."""
+    return f"{DROPPED}/{file_name(shard)}.parquet"
+
+
 def scan_settings(stages: Mapping[str, Record]) -> ScanSettings:
     return ScanSettings(**stages[SCAN.name]["settings"])
+
+
+def classifier_kinds(stages: Mapping[str, Record]) -> Collection[str]:
+    """Those of which it learnt from real pages."""
+    return list(cast(ScanRecord, stages[SCAN.name]).get("classifier", {}).get("settings", {}).get("kind", {}))
 
 
 def classifier_used(location: str) -> str | None:

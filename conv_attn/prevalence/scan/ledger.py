@@ -5,17 +5,21 @@ from collections.abc import Sequence
 
 from conv_attn.prevalence.results import Counts, Ledger
 from conv_attn.warc.pages import INCOMPLETE
+from conv_attn.wording import plural
 
 
 def build_ledger(shards: Sequence[Counts], failed: dict[str, str], listed: int, duplicates: int | None) -> Ledger:
     """From each committed shard's counts, and the cause of each failure by shard name."""
     dropped: Counter[str] = Counter()
+    notes: Counter[str] = Counter()
     for shard in shards:
         dropped.update(shard["dropped"])
+        notes.update(shard.get("notes", {}))
     return {
         "records": sum(shard["records"] for shard in shards),
         "pages": sum(shard["pages"] for shard in shards),
         "dropped": dict(sorted(dropped.items())),
+        "notes": dict(sorted(notes.items())),
         "duplicates": duplicates,
         "passed_screen": sum(shard["passed_screen"] for shard in shards),
         "scored": sum(shard["certain"] + shard["drawn"] for shard in shards),
@@ -27,6 +31,17 @@ def build_ledger(shards: Sequence[Counts], failed: dict[str, str], listed: int, 
             "with_incomplete_record": sorted(shard["shard"] for shard in shards if INCOMPLETE in shard["dropped"]),
         },
     }
+
+
+def row_cautions(ledger: Ledger) -> list[str]:
+    """What was odd about a corpus's rows."""
+    cautions = [f"{plural(times, 'time')}, {what}." for what, times in ledger.get("notes", {}).items()]
+    if (repeated := ledger.get("repeated_ids")) and repeated["ids"]:
+        cautions.append(
+            f"Ids repeat: {repeated['rows']:,} rows share {plural(repeated['ids'], 'id')}, such as "
+            f"'{str(repeated['example'])[:80]}'. Each row is counted. Join exports on `file` and `row` instead."
+        )
+    return cautions
 
 
 def total_truncated(shards: Sequence[Counts]) -> dict[str, int] | None:

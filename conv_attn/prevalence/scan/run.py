@@ -10,20 +10,22 @@ from typing import Any
 
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.errors import LostWorkError, UserError
-from conv_attn.io.hashing import digest
+from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as store
 from conv_attn.prevalence.scan.duplicates import Plan, survivors
 from conv_attn.prevalence.scan.files import SCAN, ScanRecord, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.ledger import build_ledger
+from conv_attn.prevalence.scan.regrouping import Regrouping, delete_others, regroupings, repeated_ids
+from conv_attn.prevalence.scan.sources import list_sources
 from conv_attn.prevalence.settings import LARGE_DEFAULTS, LARGE_SHARDS, ScanSettings
-from conv_attn.prevalence.summary import counted_estimate, write_prevalence
+from conv_attn.prevalence.summary import write_prevalence
 from conv_attn.runs.footers import UNITS_A_FILE, Footers
 from conv_attn.runs.progress import progress
-from conv_attn.runs.run import RunFolder
+from conv_attn.runs.run import Record, RunFolder
 from conv_attn.runs.status import Snapshot
 from conv_attn.warc.pace import LONGEST_WAIT, PATIENCE, Limit
-from conv_attn.warc.shards import Failures, Shard, list_shards, warc_wet_twins
+from conv_attn.warc.shards import Failures, Shard, warc_wet_twins
 from conv_attn.warc.stream import DamagedShardError
 from conv_attn.wording import some
 
@@ -33,14 +35,16 @@ FAILURES_SHOWN = 10
 FAILURES_SECONDS = 60
 Outcomes = Generator[tuple[int, Counts | Exception]]
 """Each unread shard's place and what became of it, in the order in which they finish."""
+Regroup = Callable[[Regrouping], None]
 
 
 class ScanRun:
     def __init__(self, settings: ScanSettings, run: RunFolder, notices: list[str]) -> None:
         """Checks all that it can without Ray or the classifier, which may not be trained yet. Writes nothing."""
-        listed = list_shards(settings.sources, settings.seed, settings.mirror)
-        self.listed, self.shards = len(listed), listed[: settings.shards]
-        earlier = run.stages().get("scan", {}).get("settings", {}) if run.has_units(SCAN) else {}
+        begun: Record = run.stages().get("scan", {}) if run.has_units(SCAN) else {}
+        listing = list_sources(settings, begun.get("inputs", {}).get("columns", {}).get("by", ()))
+        settings, listed, earlier = listing.settled(settings), listing.shards, begun.get("settings", {})
+        self.listed, self.shards, self.columns = len(listed), listed[: settings.shards], listing.columns
         unset, settings = settings.by_size, settings.sized(len(self.shards), earlier)
         self.settings, self.folder = settings, run
         if len(self.shards) >= LARGE_SHARDS and unset:
@@ -55,13 +59,12 @@ class ScanRun:
                 len(listed),
                 settings.shards,
             )
-        listing = {"count": len(listed), "names": digest(*sorted(shard.name for shard in listed))}
         if twins := warc_wet_twins(self.shards):
             twice = f"A WARC shard and its WET hold the same pages, which are counted twice: {some(twins, 1)}"
             notices = [*notices, f"{twice}. Scan only one kind."]
             log.warning(notices[-1])
         self.unit_settings = replace(settings, threshold=unit_threshold(run) or settings.threshold)
-        inputs = {"listing": listing, "unit_threshold": self.unit_settings.threshold}
+        inputs = {**listing.inputs(), "unit_threshold": self.unit_settings.threshold}
         recorded = {name: value for name, value in asdict(settings).items() if name != "by_size"}
         self.record: ScanRecord = {"settings": recorded, "inputs": inputs, "notices": notices}
         self.footers = Footers(run, SCAN.units)
@@ -79,7 +82,8 @@ class ScanRun:
             raise UserError(
                 f"{run.root} was scanned without MinHash keys. Give --dedup exact or off, or another --out."
             )
-        self.pending = bool(self.unread or (settings.dedup != "off" and self._plan().pending_batches()))
+        undeduplicated = settings.dedup != "off" and self._plan().pending_batches()
+        self.pending = bool(self.unread or undeduplicated or any(one.pending() for one in self._regroupings()))
         self.failed: dict[str, str] = {}
         self.failures_saved = -math.inf
         self.outstanding = len(self.unread)
@@ -110,10 +114,12 @@ class ScanRun:
             "failed": len(failed),
             "failures": dict(list(failed.items())[-FAILURES_SHOWN:]),
             "waiting": f"{limit}. The scan waits for up to {PATIENCE / 60:.0f} minutes" if waiting else None,
-            "counted": counted_estimate(done, self.settings.random_share),
+            "counted": counted_estimate(
+                done, self.settings.random_share, self.settings.share_read(len(done), self.listed)
+            ),
         }
 
-    def run(self, stream: Callable[[], Outcomes], deduplicate: Callable[[Plan], None]) -> None:
+    def run(self, stream: Callable[[], Outcomes], deduplicate: Callable[[Plan], None], regroup: Regroup) -> None:
         self.folder.begin(SCAN, self.record)
         if self.committed:
             log.info("scan: resuming; %d of %d shards are done.", len(self.committed), len(self.shards))
@@ -125,7 +131,7 @@ class ScanRun:
             self._read(stream())
             if overflowed := sum(shard.get("overflowed", 0) for shard in self.committed):
                 log.warning("scan: %d windows overflowed float16, and were scored again in float32.", overflowed)
-        self._summarize(deduplicate)
+        self._summarize(deduplicate, regroup)
         self.folder.finish("scan")
 
     def _read(self, outcomes: Outcomes) -> None:
@@ -175,7 +181,11 @@ class ScanRun:
     def _plan(self) -> Plan:
         return Plan.of(self.folder, self.committed, self.settings.dedup, self.settings.threshold)
 
-    def _summarize(self, deduplicate: Callable[[Plan], None]) -> None:
+    def _regroupings(self) -> list[Regrouping]:
+        read = self.settings.share_read(len(self.committed), self.listed)
+        return regroupings(self.folder, self.committed, self.settings, self.columns, read)
+
+    def _summarize(self, deduplicate: Callable[[Plan], None], regroup: Regroup) -> None:
         shards = self.committed = at_threshold(self.folder, self.footers.save(), save=True)
         # A worker may die between its commit and its answer.
         done = {shard["shard"] for shard in shards}
@@ -191,5 +201,9 @@ class ScanRun:
                 deduplicate(self._plan())
             left = survivors(self.folder, shards)
             duplicates = sum(one["pages"] for one in shards) - sum(one["pages"] for one in left)
-        self.folder.write_json(store.LEDGER, build_ledger(shards, self.failed, self.listed, duplicates))
+        delete_others(self.folder, wanted := self._regroupings())
+        for one in wanted:
+            regroup(one)
+        ledger = build_ledger(shards, self.failed, self.listed, duplicates)
+        self.folder.write_json(store.LEDGER, ledger | {"repeated_ids": repeated_ids(self.folder)})
         write_prevalence(self.folder, shards, left)

@@ -13,13 +13,13 @@ import pyarrow.compute as pc
 from conv_attn.classifier.scoring import best_windows, judge_pages
 from conv_attn.classifier.screen import Screen
 from conv_attn.classifier.words import fold, hash_folded, split_words
-from conv_attn.io.hashing import digest, uniform
+from conv_attn.io.hashing import uniform
 from conv_attn.prevalence.results import Counts, Screened
 from conv_attn.prevalence.scan.excerpts import best_spans
 from conv_attn.prevalence.scan.keys import exact_key, near_keys
 from conv_attn.prevalence.scan.strata import STRATA, count_truncated, stratum_numbers, tally
 from conv_attn.prevalence.settings import ScanSettings
-from conv_attn.warc.pages import Page, Tally, read_pages
+from conv_attn.warc.pages import Page, Tally
 from conv_attn.warc.shards import Shard
 
 if TYPE_CHECKING:
@@ -42,11 +42,15 @@ SCREENED = pa.schema(
         "text": pa.large_string(),
         "excerpt": pa.list_(pa.list_(pa.int32())),
         "title": pa.string(),
+        "record": pa.int64(),
+        "source_id": pa.string(),
+        "groups": pa.list_(pa.string()),
         "passed": pa.bool_(),
         "windows": pa.list_(pa.large_string()),
         "evidence": pa.list_(pa.float64()),
     }
 )
+UNUSED = pa.schema({"record": pa.int64(), "source_id": pa.string(), "dropped": pa.string()})
 
 
 def screen_shard(
@@ -57,7 +61,7 @@ def screen_shard(
 
     def rows() -> Iterator[dict[str, object]]:
         nonlocal seem_whole
-        for page in read_pages(shard, settings.language, read):
+        for page in shard.pages(settings.language, read):
             on_page()
             seem_whole += page.seems_whole
             yield screen_page(page, shard, screen, settings)
@@ -75,6 +79,8 @@ def screen_shard(
         "dropped": dict(read.dropped),
         "passed_screen": pc.sum(pages["passed"], min_count=0).as_py(),
         "seem_whole": seem_whole,
+        "notes": dict(read.notes),
+        "unused": pa.Table.from_pylist([dict(zip(UNUSED.names, one, strict=True)) for one in read.unused], UNUSED),
     }
     return pages, counts
 
@@ -85,8 +91,7 @@ def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings
     scores = screen.scores_of(hashes)
     best = float(scores.max())
     passed = best >= screen.threshold
-    # Record ids repeat in some archives, so a page is known by its place.
-    page_id = digest(shard.name, page.record)
+    page_id = shard.page_id(page)
     inclusion = 1.0 if settings.score_all or passed else settings.random_share
     # A classifier that learnt from an earlier draw needs a fresh one: it now passes the hits that the earlier one held.
     included = uniform(settings.seed, f"random-share{screen.training_digest}", page_id) < inclusion
@@ -105,6 +110,9 @@ def screen_page(page: Page, shard: Shard, screen: Screen, settings: ScanSettings
         "text": page.text if included else None,
         "excerpt": best_spans(len(hashes), scores, screen.window_words) if included else None,
         "title": page.title if included else None,
+        "record": page.record,
+        "source_id": page.source_id,
+        "groups": page.groups,
         "passed": passed,
         "windows": best_windows(split_words(page.text), scores, screen.window_words) if included else None,
         "evidence": screen.page_model.log_odds(page.title, page.text) if included and screen.page_model else None,
@@ -127,4 +135,6 @@ def score_shard(screened: pa.Table, counts: Screened, bert: Bert, settings: Scan
         pages = pages.add_column(pages.schema.get_field_index("text"), name, column.take(places))
     pages = pages.append_column("kind", pa.array(kinds, pa.string()).take(places))
     cut = count_truncated(pages, settings.threshold)
-    return pages, Counts({**counts, **tally(pages, settings.threshold), "truncated": cut})
+    footer = Counts({**counts, **tally(pages, settings.threshold), "truncated": cut})
+    footer.pop("unused", None)
+    return pages, footer

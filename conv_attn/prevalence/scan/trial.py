@@ -2,11 +2,11 @@
 
 from __future__ import annotations
 
-import io
 import logging
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
+from statistics import fmean
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -22,8 +22,8 @@ from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.prevalence.results import Trial
 from conv_attn.prevalence.scan.shard import screen_page
 from conv_attn.prevalence.settings import PlanSettings, ScanSettings
-from conv_attn.warc.download import size_of
-from conv_attn.warc.pages import Page, Tally, read_pages
+from conv_attn.rows.shards import RowShard
+from conv_attn.warc.pages import Page, Tally
 from conv_attn.warc.shards import Shard, default_connections
 from conv_attn.warc.stream import DamagedShardError
 
@@ -46,7 +46,7 @@ class Reading:
     shards: int = 0
     shard_bytes: float = 0
     """The whole size of those shards, of which `bytes_read` were read."""
-    bytes_read: int = 0
+    bytes_read: float = 0
     seconds: float = 0
     """With the waits for the network, since a reading task holds its core through them."""
     pages: int = 0
@@ -63,14 +63,6 @@ class Scoring:
     seconds: float
 
 
-@dataclass(frozen=True)
-class _Opened:
-    file: io.BufferedReader
-
-    def open(self, mode: str) -> io.BufferedReader:
-        return self.file
-
-
 def time_reading(
     shards: Sequence[Shard], screen: Screen, settings: ScanSettings, seconds: float
 ) -> tuple[Reading, list[Page]]:
@@ -78,18 +70,18 @@ def time_reading(
     reading = Reading()
     kept: dict[bool, list[Page]] = {True: [], False: []}
     for shard in shards[:SHARDS]:
-        started = time.monotonic()
+        started, tally, read, size = time.monotonic(), Tally(), 0.0, 0.0
         try:
-            with shard.open() as file:
-                size = read = size_of(file)
-                for page in read_pages(_Opened(file), settings.language, Tally()):
-                    passed = bool(screen_page(page, shard, screen, settings)["passed"])
-                    reading.pages, reading.passed = reading.pages + 1, reading.passed + passed
-                    if len(kept[passed]) < KEPT_PAGES:
-                        kept[passed].append(page)
-                    if time.monotonic() - started > seconds / SHARDS:
-                        read = file.tell()
-                        break
+            for page in shard.pages(settings.language, tally):
+                passed = bool(screen_page(page, shard, screen, settings)["passed"])
+                reading.pages, reading.passed = reading.pages + 1, reading.passed + passed
+                if len(kept[passed]) < KEPT_PAGES:
+                    kept[passed].append(page)
+                read, size = tally.extent()
+                if time.monotonic() - started > seconds / SHARDS:
+                    break
+            else:
+                read = size
         except (DamagedShardError, OSError) as error:
             raise UserError(
                 f"The trial cannot read {shard.location}: {error}. Mend that, or try another seed."
@@ -117,7 +109,7 @@ def time_scoring(pages: Sequence[Page], screen: Screen, bert: Bert, threshold: f
 
 
 def run_trial(
-    scan: ScanSettings, shards: list[Shard], location: str, train: TrainSettings | None, plan: PlanSettings
+    scan: ScanSettings, shards: Sequence[Shard], location: str, train: TrainSettings | None, plan: PlanSettings
 ) -> Trial:
     """`location` is the classifier's, which `train` may have yet to make."""
     import torch
@@ -145,17 +137,25 @@ def run_trial(
     called = passes * (scoring.hits * bool(reading.passed) + 0.5) / (scoring.pages + 1)
     if not trained and train:
         passes, called = train.screen_pass, FALSE_ALARMS["pages" if train.on_pages else "corpora"]
+    scale = _size_beside_trial(shards)
     return {
         "listed": len(shards),
+        "is_remote": not all(shard.is_local for shard in shards),
         "connections": scan.connections or default_connections(shards),
         "trained": trained,
         "device": device,
         "pages_read": reading.pages,
         "pages_scored": scoring.pages,
-        "pages_a_shard": reading.a_shard(reading.pages),
-        "gigabytes_a_shard": reading.a_shard(reading.bytes_read) / 1e9,
-        "seconds_a_shard": reading.a_shard(reading.seconds),
+        "pages_a_shard": scale * reading.a_shard(reading.pages),
+        "gigabytes_a_shard": scale * reading.a_shard(reading.bytes_read) / 1e9,
+        "seconds_a_shard": scale * reading.a_shard(reading.seconds),
         "bert_seconds_a_page": scoring.seconds / scoring.pages,
         "passes_screen": passes,
         "false_alarms": max(called / 2, called - plan.rate),
     }
+
+
+def _size_beside_trial(shards: Sequence[Shard]) -> float:
+    """The mean shard's, over that of those which were tried. Unlike a crawl's, a corpus's files differ widely."""
+    sizes = [shard.file.size / shard.parts for shard in shards if isinstance(shard, RowShard)]
+    return fmean(sizes) / fmean(sizes[:SHARDS]) if sizes else 1.0

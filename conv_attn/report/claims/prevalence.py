@@ -31,6 +31,9 @@ def prevalence_verdicts(crawl: Crawl | None) -> list[Verdict]:
     if crawl is None or not crawl.prevalence["counted"]["pages"]:
         why = "the scan found no page" if crawl else "the run has no finished scan"
         return [Verdict(claim, "not measured", caveats=(why,)) for claim in LIMITS]
+    if crawl.settings.is_corpus:
+        why = "the scan is of a corpus that stands only for itself"
+        return [Verdict(claim, "not measured", caveats=(why,)) for claim in LIMITS]
     return [_judge(claim, crawl) for claim in LIMITS]
 
 

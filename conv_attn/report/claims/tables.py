@@ -16,12 +16,17 @@ ATTENTION, PREVALENCE = "The paper's claims on attention", "The paper's claims o
 def claim_tables(models: Sequence[Model], crawls: Sequence[Crawl], cautions: list[str]) -> Iterator[Table]:
     """One table a question; with several models or crawls, their verdicts side by side and then one table each."""
     by_model = {model.name: attention.attention_verdicts(model) for model in models}
-    by_crawl = {crawl.name: prevalence.prevalence_verdicts(crawl) for crawl in crawls}
+    by_crawl = {crawl.name: prevalence.prevalence_verdicts(crawl) for crawl in crawls if not crawl.settings.is_corpus}
     unchecked = [model.name for model in models if model.is_unchecked]
     controls = [f"No control was run for {listed(unchecked)}."] if unchecked else []
     for title, verdicts, rules, absent in (
         (ATTENTION, by_model, attention.RULES + controls, attention.attention_verdicts(None)),
-        (PREVALENCE, by_crawl, prevalence.RULES, prevalence.prevalence_verdicts(None)),
+        (
+            PREVALENCE,
+            by_crawl,
+            prevalence.RULES,
+            prevalence.prevalence_verdicts(None if by_crawl else next(iter(crawls), None)),
+        ),
     ):
         if len(verdicts) > 1:
             yield _side_by_side(title, verdicts, rules + cautions)

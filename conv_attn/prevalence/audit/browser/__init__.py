@@ -12,7 +12,7 @@ import jinja2
 
 from conv_attn.definition import AUTHENTIC, COUNTS_IF, KINDS, NO_DIALOGUE, OTHER_DIALOGUE, words_needed
 from conv_attn.prevalence.audit.browser.layout import lay_out, visible
-from conv_attn.wording import without_formulas
+from conv_attn.wording import never_a_number, without_formulas
 
 PAGE_CHARACTERS, SHEET_CHARACTERS = 200_000, 60_000_000
 """Longer texts are cut, so that a page turns at once and the sheet opens in a few seconds."""
@@ -22,7 +22,6 @@ MEANINGS = {
     NO_DIALOGUE: "anything else, also a talk by one speaker",
 }
 _START = b'<!doctype html>\n<html lang="en" data-conv-attn="audit-sheet">'
-_NUMBER = re.compile(r"\d+(e\d+)?")
 
 
 class Shown(NamedTuple):
@@ -76,7 +75,7 @@ def _digest(pages: Sequence[Shown]) -> str:
 
 def _row(page: Shown) -> list[str]:
     """The first two cells in the saved file. Excel would round an id that happens to look like a number."""
-    return [f"'{page.id}" if _NUMBER.fullmatch(page.id) else page.id, without_formulas(page.opening)]
+    return [never_a_number(page.id), without_formulas(page.opening)]
 
 
 def _content(page: Shown, room: int) -> dict[str, object]:
