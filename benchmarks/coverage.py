@@ -20,10 +20,11 @@ from conv_attn.prevalence.audit.cells import Label, Labels, Sampled, make_cells,
 from conv_attn.prevalence.audit.estimate import Population
 from conv_attn.prevalence.audit.sampling import lowest, permanent_numbers, stratum_sizes
 from conv_attn.prevalence.audit.summary import Labelling
+from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.results import Estimate
 from conv_attn.prevalence.scan.strata import STRATA, stratum_numbers
 from conv_attn.prevalence.settings import ScanSettings
-from conv_attn.prevalence.summary import LIMITS, counted_estimate
+from conv_attn.prevalence.summary import LIMITS
 
 SCREEN_PASS, SHARE = 0.02, ScanSettings.random_share
 SIZE, NOES = 500, 200
