@@ -29,7 +29,7 @@ from conv_attn.runs.run import RunFolder
 from conv_attn.warc.shards import list_shards
 
 DUMP, LISTED, LARGE_PAGES = "CC-MAIN-2023-50", 90_000, 35_000
-ROLES = {"reader": "ray::.*_read", "BERT's actor": "ray::.*Scorer"}
+ROLES = {"driver": r".* -m jobs ", "reader": "ray::.*_read", "BERT's actor": "ray::.*Scorer"}
 
 
 def real_pages() -> list[bytes]:

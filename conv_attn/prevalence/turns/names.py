@@ -13,9 +13,9 @@ _ROLE = re.compile(
     re.IGNORECASE,
 )
 _NOBODY = re.compile(
-    r"(?:related|read|see|also|more|watch|listen|photos?|images?|credits?|tags?|categor(?:y|ies)|posted|filed|share|"
+    r"(?:related|read|see|also|more|watch|listen|photos?|images?|credits?|tags?|categor(?:y|ies)|posted|submitted|filed|share|"
     r"reply|quote|like|edit|next|previous|price|size|colou?r|rating|pros|cons|advertisement|correction|sponsors?|"
-    r"part|episode|day|item|option|tip|rule|number|website|twitter|facebook|first|second|third|finally|"
+    r"part|report|episode|day|item|option|tip|rule|number|website|twitter|facebook|first|second|third|finally|"
     r"(?:mon|tues|wednes|thurs|fri|satur|sun)day|(?:jan|febr)uary|march|july|(?:septem|octo|novem|decem)ber|"
     r"and|but|so|well|now|yes|yeah|yep|no|oh|ok|okay|right|sure|thanks?|exactly|absolutely|great|good|wow|hi|hello|"
     r"i|it|we|you|this|that|here|there|what|why|how|when|if|in|on|at|or|around|about|for|to|from|re|"

@@ -134,7 +134,7 @@ def _alternate(turns: Sequence[Turn], blocks: Sequence[_Block]) -> bool:
     recurring = sum(count for count in counts.values() if count > 1)
     cluttered = sum(len(block.lines) - len(block.spoken) > 2 for block in blocks[:-1])
     unnamed = sum(line.startswith(("- ", ">>")) for block in blocks[:-1] for line in block.lines)
-    enough = len(turns) >= LEAST_TURNS and len(counts) > 1 and 3 * recurring >= len(turns)
+    enough = len(turns) >= LEAST_TURNS and len(counts) > 1 and recurring >= max(3, len(turns) / 3)
     return enough and 3 * cluttered <= len(blocks) and unnamed <= 2 * len(blocks)
 
 
