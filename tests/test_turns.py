@@ -114,3 +114,8 @@ def test_repetition_does_not_stall_it(piece):
     started = time.process_time()
     page_turns(written("{who}: {said}") + piece * (50_000 // len(piece)) + ": x")
     assert time.process_time() - started < 3
+
+
+def test_initials_that_spell_a_title_are_a_speaker():
+    lines = [f"{who} (0:0{n}:10): Well, I think you know what I mean by {n}." for n, who in enumerate(["MS", "DR"] * 3)]
+    assert [turn.speaker for turn in page_turns("\n".join(lines))] == ["MS", "DR"] * 3

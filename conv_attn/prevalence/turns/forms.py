@@ -66,7 +66,10 @@ def labels_of(line: str) -> Iterator[Label]:
     before = _BEFORE.match(head)
     head = head[before.end() :] if before else head
     for form, pattern in _FORMS.items():
-        if (found := pattern.match(head)) and not _TITLE.fullmatch(found["who"].rpartition(" ")[2]):
+        # Before a colon or a time, `MS` is somebody's initials.
+        if (found := pattern.match(head)) and (
+            form in ("colon", "stamp") or not _TITLE.fullmatch(found["who"].rpartition(" ")[2])
+        ):
             timed = form == "alone" and before and before["time"]
             said = (head[found.end() :] + rest).strip()
             yield Label("stamp" if timed else form, " ".join(found["who"].split()), said)
