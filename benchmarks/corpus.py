@@ -6,10 +6,8 @@
 gives the driver's memory in `audit` and `export`, for a run and for one of ten times its shards.
 """
 
-import argparse
 import subprocess
 import sys
-import tempfile
 import time
 from collections.abc import Iterator
 from contextlib import suppress
@@ -27,7 +25,7 @@ from benchmarks.commands import conv_attn
 from benchmarks.pairing import Result, median, print_table, ratio, take_turns, timed
 from benchmarks.real_corpora import read
 from benchmarks.real_crawl import real_records, write_shards
-from benchmarks.scale import watch
+from benchmarks.scale import run_case, watch
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.io.hashing import digest, rank
 from conv_attn.io.storage import MANIFEST
@@ -161,15 +159,5 @@ def driver(folder: Path, classifier: str) -> None:
     print_table(["Command", "Shards", "Seconds", "The driver's peak (MB)"], sorted(table, key=lambda row: row[0]))
 
 
-def main() -> None:
-    cases = {"same": same, "speed": speed, "driver": driver}
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("case", choices=cases)
-    parser.add_argument("--classifier", required=True)
-    arguments = parser.parse_args()
-    with tempfile.TemporaryDirectory() as folder:
-        cases[arguments.case](Path(folder), arguments.classifier)
-
-
 if __name__ == "__main__":
-    main()
+    run_case(__doc__, {"same": same, "speed": speed, "driver": driver})

@@ -15,7 +15,7 @@ import sys
 import tempfile
 import time
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -124,9 +124,9 @@ def listing(folder: Path, classifier: str) -> None:
     print(f"status: {watch('status', run.root)[0]:.1f} s")
 
 
-def main() -> None:
-    cases = {"tenfold": tenfold, "large-shard": large_shard, "listing": listing}
-    parser = argparse.ArgumentParser(description=__doc__)
+def run_case(description: str | None, cases: Mapping[str, Callable[[Path, str], None]]) -> None:
+    """The one that the command line names, in a scratch folder."""
+    parser = argparse.ArgumentParser(description=description)
     parser.add_argument("case", choices=cases)
     parser.add_argument("--classifier", required=True)
     arguments = parser.parse_args()
@@ -135,4 +135,4 @@ def main() -> None:
 
 
 if __name__ == "__main__":
-    main()
+    run_case(__doc__, {"tenfold": tenfold, "large-shard": large_shard, "listing": listing})

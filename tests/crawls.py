@@ -23,7 +23,7 @@ from conv_attn.warc.pace import Pace
 from conv_attn.warc.stream import DamagedShardError
 from jobs.sample.crawl import warc_record
 from pipelines.scan_flow import Flow
-from tests.helpers import byte_tokenizer, wait_until
+from tests.helpers import wait_until, write_encoder
 
 SCORES = {"talk": 0.95, "play": 0.8, "missed": 0.2, "blog": 0.01, "prose": 0.001}
 """By a page's first word. `talk` and `missed` are conversation, and the screen passes all but `prose`."""
@@ -77,18 +77,6 @@ def write_classifier(folder, encoder=False, **changes):
     card = {"settings": {}, "inputs": {}, "held_out": {}, "notices": []}
     files = {path.name: path.read_bytes() for path in write_encoder(folder).iterdir()} if encoder else {}
     ClassifierFolder(str(folder)).save(replace(screen, **changes), files, card, "")
-    return folder
-
-
-def write_encoder(folder):
-    """A tiny random one."""
-    from transformers import BertConfig, BertModel
-
-    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
-    BertModel(BertConfig(vocab_size=258, max_position_embeddings=64, **sizes)).save_pretrained(folder)
-    tokenizer = byte_tokenizer()
-    tokenizer.pad_token = "<pad>"
-    tokenizer.save_pretrained(folder)
     return folder
 
 

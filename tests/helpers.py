@@ -79,6 +79,18 @@ def byte_tokenizer(bos="<s>"):
     return PreTrainedTokenizerFast(tokenizer_object=tokenizer, bos_token=bos)
 
 
+def write_encoder(folder):
+    """A tiny random one."""
+    from transformers import BertConfig, BertModel
+
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    BertModel(BertConfig(vocab_size=258, max_position_embeddings=64, **sizes)).save_pretrained(folder)
+    tokenizer = byte_tokenizer()
+    tokenizer.pad_token = "<pad>"
+    tokenizer.save_pretrained(folder)
+    return folder
+
+
 def random_tokens(length, seed=0):
     return random.Random(seed).choices(range(2, 258), k=length)
 

@@ -95,7 +95,7 @@ def test_the_card_gives_source_precision_and_terms_and_replaces_nobodys_file(cli
     assert str(run.parent) not in card.read_text()
     label(cli, run)
     exported(cli, run)
-    assert f"{100 * 20 / 44:.1f}% are conversation" in card.read_text() and "by the test" in card.read_text()
+    assert "45.5% (30.4% to 61.2%) are conversation" in card.read_text() and "44 labels by the test" in card.read_text()
     assert len(datasets.load_dataset(str(card.parent), split="train", cache_dir=str(run.parent / "cache"))) == 26
     card.write_text("Mine.")
     exported(cli, run)

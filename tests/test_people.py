@@ -89,6 +89,22 @@ def test_two_peoples_files_give_their_agreement(cli, run, rows, at_once):
         assert (pair["pages"], pair["share"], pair["kappa"]) == (20, 0.85, pytest.approx(0.7))
         assert "People disagree on 3 pages" in " ".join(result.out.split())
     assert len(list((run / "audit" / "labels").iterdir())) == 2 - at_once
+    settled = hand_in(cli, run, rows, *(() if at_once else ("--labeller", "Bob")), name="b.csv")
+    assert "disagree" not in settled.out
+
+
+def test_a_withdrawal_takes_back_only_ones_own_label_and_only_once(cli, run, rows):
+    page, first = rows[0]["id"].lstrip("'"), [rows[0] | {"label": "withdrawn"}, *rows[1:]]
+    hand_in(cli, run, rows, "--labeller", "Ann")
+    assert "under another name" in hand_in(cli, run, first[:1], "--labeller", "Bob").err
+    assert counting(run)[page].yes is not None
+    hand_in(cli, run, first, "--labeller", "Ann")
+    assert cli("audit", run, "--sheet", run.parent / "second.csv").code == 0
+    hand_in(cli, run, rows[:1], "--labeller", "Ann")
+    assert "later sheet" in hand_in(cli, run, first, "--labeller", "Ann").err
+    assert counting(run)[page].yes is not None
+    named = save(run.parent / "named.csv", [rows[0] | {"labeller": "ann"}])
+    cli("audit", run, "--labels", named, "--labeller", "Ann").refused("Ann and ann")
 
 
 def test_the_latest_answer_counts_and_a_withdrawal_leaves_the_other_persons():

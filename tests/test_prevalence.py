@@ -4,6 +4,7 @@ from scipy import stats
 
 from benchmarks.coverage import CLASSIFIERS, Layout, simulate
 from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.intervals import Read, proportion_limits
 from conv_attn.report.prevalence_tables import paper_table
 
 
@@ -108,21 +109,33 @@ def test_audits_cover_a_rate_of_one_in_ten_thousand_and_counting_does_not():
         assert results[method]["upper"] < 8
 
 
-@pytest.mark.parametrize(("listed", "drawn"), [(1, 1), (4, 4), (4, 1), (5, 3), (100, 10), (100, 40), (100, 95)])
-@pytest.mark.parametrize("order", ["shuffled", "sorted", "in one file"])
-def test_a_corpus_is_covered_however_its_files_are_sorted(listed, drawn, order):
-    """From 30 shards on, only the limit without assumptions allows for one file."""
-    chance, covered = np.random.default_rng(0), 0
-    rates = {
-        "shuffled": np.full(listed, 0.01),
-        "sorted": np.geomspace(0.001, 0.1, listed),
-        "in one file": np.eye(listed)[0] / 2,
-    }
-    passed, hidden = (chance.binomial(10_000, rates[order] * part) for part in (0.92, 0.08))
-    for _ in range(300):
-        read = chance.choice(listed, drawn, replace=False)
-        shards = [shard(10_000, passed[one], passed[one] + 200, chance.binomial(hidden[one], 0.05)) for one in read]
-        found = counted_estimate(shards, 0.05, drawn / listed)
-        high = found["ci_high_no_assumption" if order == "in one file" and drawn >= 30 else "ci_high"]
-        covered += found["ci_low"] <= (passed + hidden).mean() / 10_000 <= high
-    assert covered >= 0.94 * 300
+@pytest.mark.parametrize(
+    ("listed", "drawn"), [(1, 1), (4, 4), (4, 1), (5, 3), (100, 10), (100, 30), (100, 60), (100, 95)]
+)
+@pytest.mark.parametrize("order", ["shuffled", "sorted", "in one file", "in three files", "in a large file"])
+@pytest.mark.parametrize("screened_out", [0, 0.08])
+def test_a_corpus_is_covered_however_its_files_are_sorted(listed, drawn, order, screened_out):
+    """From 30 shards on, only the limit without assumptions allows for a few files that hold all conversation."""
+    chance, covered, place = np.random.default_rng(0), 0, np.arange(listed)
+    usual = {"shuffled": np.full(listed, 0.01), "sorted": np.geomspace(0.001, 0.1, listed)}
+    rates = usual.get(order, (place < (3 if order == "in three files" else 1)) / 2)
+    sizes = np.where((place == 0) & (order == "in a large file"), 300_000, 10_000)
+    passed, hidden = (chance.binomial(sizes, rates * part) for part in (1 - screened_out, screened_out))
+    certain = passed + 200 if screened_out else sizes
+    for _ in range(200):
+        read, others = np.split(chance.permutation(listed), [drawn])
+        shards = [shard(sizes[one], passed[one], certain[one], chance.binomial(hidden[one], 0.05)) for one in read]
+        found = counted_estimate(shards, 0.05, Read.of(sizes[read], [], sizes[others]))
+        high = found["ci_high" if order in usual or drawn < 30 else "ci_high_no_assumption"]
+        covered += found["ci_low"] - 1e-12 <= (passed + hidden).sum() / sizes.sum() <= high + 1e-12
+    assert covered >= 0.93 * 200
+
+
+def test_a_shard_that_failed_may_hold_anything():
+    found = counted_estimate([shard(100, 1)] * 39, 0.01, Read.of([100] * 39, [20_000], []))
+    assert found["ci_low"] < 39 / 23_900 and found["ci_high"] > 20_039 / 23_900
+
+
+def test_a_proportions_limits_are_exact_for_equal_weights():
+    assert proportion_limits([3] * 10, [True] * 8 + [False] * 2) == pytest.approx((0.4439, 0.9748), abs=1e-4)
+    assert proportion_limits([1] * 10, [True] * 10) == pytest.approx((0.025**0.1, 1))

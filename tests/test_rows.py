@@ -6,6 +6,7 @@ from itertools import product
 
 import polars as pl
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 from conv_attn import load_run
@@ -66,7 +67,7 @@ def test_a_few_files_of_a_sorted_corpus_do_not_pass_for_all(scanned, tmp_path):
     counted = [one.prevalence["counted"] for one in results]
     assert {one["value"] for one in counted} == {0, 0.5}
     assert all(one["ci_low"] <= 0.2 + 1e-9 and one["ci_high"] >= 0.2 for one in counted)
-    assert "its files may be sorted" in results[0].out
+    assert "Its files may be sorted" in " ".join(results[0].out.split())
 
 
 @pytest.mark.parametrize("group_rows", [7, 1000])
@@ -132,14 +133,15 @@ def test_odd_rows_are_counted_and_repeated_ids_are_reported(cli, scanned, tmp_pa
     texts = pa.array([TALK.encode(), b"\xff"]).view(pa.string())
     write_rows(tmp_path / "corpus" / "b.parquet", pa.table({"id": ["b", "e"], "text": texts}))
     (tmp_path / "corpus" / "c.jsonl").touch()
-    (tmp_path / "corpus" / "dataset_info.json").write_text("{}")
+    for name in ("dataset_info.json", "more.jsonl.xz"):
+        (tmp_path / "corpus" / name).write_text("{}")
     result = scanned(tmp_path / "corpus")
     assert (result.code, result.ledger["records"], result.ledger["pages"]) == (0, 10, 4)
     assert result.ledger["dropped"] == {"not_a_json_object": 2, "not_text": 2, "null_text": 2}
     assert result.ledger["repeated_ids"] == {"ids": 2, "rows": 4, "example": "a"}
     said = " ".join(result.out.split())
     assert all(words in said for words in ("4 rows share 2 ids", "a file is empty", "3 times, a row has no id"))
-    assert "passing over dataset_info.json" in result.err
+    assert "passed over 1 file, which no figure covers: more.jsonl.xz" in said
     assert scores_of(cli, result.run).select("file", "row").n_unique() == 10
 
 
@@ -202,8 +204,41 @@ def test_each_group_has_its_share_and_follows_the_threshold(scanned, tmp_path, m
     assert sum(one["pages"] for one in found.values()) == 300
 
 
+def test_files_as_pandas_and_spark_write_them(cli, scanned, tmp_path):
+    corpus, day = tmp_path / "corpus", pa.array([0, 2**31 - 1], pa.date32())
+    common = {"text": [TALK, page_text("blog", 0)], "day": day}
+    first = write_rows(
+        corpus / "set=a%20b" / "0.parquet", pa.table(common | {"id": [1, 2], "year": [2020, 2020], "host": ["Ira"] * 2})
+    )
+    write_rows(corpus / "set=c" / "0.parquet", pa.table(common | {"id": [3.0, None], "year": [2020.0, None]}))
+    write_rows(corpus / "_temporary" / "0.parquet", pq.read_table(first))
+    result = scanned(corpus, *(f"--by={name}" for name in ("set", "year", "host", "day")))
+    found = {
+        by: {one["group"]: one["pages"] for one in groups["largest"]}
+        for by, groups in result.prevalence["groups"].items()
+    }
+    assert len(found.pop("day")) == 2
+    assert found == {"set": {"a b": 2, "c": 2}, "year": {"2020": 3, None: 1}, "host": {"Ira": 2, None: 2}}
+    assert result.ledger["notes"]["a file has no column 'host'"] == 1
+    assert scores_of(cli, result.run)["source_id"].to_list()[:3] == ["1", "2", "3"]
+    assert cli("export", result.run, corpus / "found").code == 0
+    assert "written by conv-attn" in str(scanned(corpus, out="again").ledger["notes"])
+    write_rows(corpus / "_delta_log" / "0.json", [])
+    scanned(corpus, out="delta").refused("Delta table")
+
+
+def test_a_file_that_is_damaged_in_one_part_is_read_anew_once_replaced(scanned, tmp_path, monkeypatch):
+    rows = [row for shard in range(3) for row in shard_rows(shard)]
+    path = write_rows(tmp_path / "a.parquet", rows, row_group_size=100, write_page_checksum=True)
+    path.write_bytes(flip(whole := path.read_bytes()))
+    monkeypatch.setattr("conv_attn.rows.shards.SHARD_BYTES", len(whole) // 3 + 1)
+    assert (scanned(path).code, scanned(path).ledger["pages"]) == (1, 200)
+    path.write_bytes(whole)
+    assert scanned(path).prevalence == scanned(path, out="clean").prevalence
+
+
 def test_a_crawl_is_grouped_by_host_and_keeps_its_records_ids(cli, scanned, tmp_path):
-    crawls.write_shard(tmp_path / "crawl" / "a.wet", [("http://www.a.test/", TALK), ("http://b.test/", " ")])
+    crawls.write_shard(tmp_path / "crawl" / "a.wet", [("www.a.test/x", TALK), ("http://b.test/", " ")])
     result = scanned(tmp_path / "crawl", "--by", "host")
     assert [one["group"] for one in result.prevalence["groups"]["host"]["largest"]] == ["a.test"]
     scores, content = scores_of(cli, result.run), (tmp_path / "crawl" / "a.wet").read_text()

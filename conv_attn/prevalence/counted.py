@@ -4,11 +4,19 @@ import math
 from collections.abc import Sequence
 from typing import Any
 
-from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate, shard_warnings, with_unread
+from conv_attn.prevalence.intervals import (
+    OF_A_CRAWL,
+    TRANSCRIPT_WORDS,
+    Hits,
+    Read,
+    estimate,
+    shard_warnings,
+    with_unread,
+)
 from conv_attn.prevalence.results import Estimate, PageSums, Share
 
 
-def counted_estimate(shards: Sequence[PageSums], random_share: float, read: float = 0) -> Estimate:
+def counted_estimate(shards: Sequence[PageSums], random_share: float, read: Read = OF_A_CRAWL) -> Estimate:
     """The paper's quantity: the share of pages that the classifier calls conversation, false alarms included."""
     # A shard without pages says nothing about the share, and must not add a degree of freedom.
     shards = [shard for shard in shards if shard["pages"]]
@@ -30,10 +38,12 @@ def counted_estimate(shards: Sequence[PageSums], random_share: float, read: floa
             f"BERT found {drawn_hits} among the pages that the screen left out, each standing for {weight:g} pages. "
             "The upper limit therefore assumes nothing about the screen."
         )
-    return {**share, "words": words, "paper_style": None if read else paper_style} | counts | {"warnings": warnings}
+    return (
+        {**share, "words": words, "paper_style": None if read.share else paper_style} | counts | {"warnings": warnings}
+    )
 
 
-def page_share(shards: Sequence[PageSums], random_share: float, read: float) -> Share:
+def page_share(shards: Sequence[PageSums], random_share: float, read: Read) -> Share:
     """From just `pages`, `certain`, `certain_hits` and `drawn_hits`, of shards that have pages."""
     return _share(shards, drawn_weight(shards, random_share), read, "pages", "hits", "hits", 1)
 
@@ -48,7 +58,7 @@ def _total(shards: Sequence[PageSums], name: str) -> int:
 
 
 def _share(
-    shards: Sequence[PageSums], weight: float, read: float, size: str, amount: str, square: str, typical: float
+    shards: Sequence[PageSums], weight: float, read: Read, size: str, amount: str, square: str, typical: float
 ) -> Share:
     """`size`, `amount` and `square` name the tally's sums. A hit that was not seen is taken to be of `typical` size."""
     squares, drawn_squares = (_total(shards, f"{pages}_{square}") for pages in ("certain", "drawn"))
@@ -56,9 +66,9 @@ def _share(
 
     def limits(each: float) -> tuple[float, float, float]:
         by_shard = [shard[f"certain_{amount}"] + each * shard[f"drawn_{amount}"] for shard in shards]
-        largest = max(1.0, each) * typical * (weight > read)
+        largest = max(1.0, each) * typical * (weight > read.share)
         hits = Hits(by_shard, squares + each**2 * drawn_squares, largest, seen, squares + each * drawn_squares)
-        return hits.share([shard[size] for shard in shards], read)
+        return hits.share([shard[size] for shard in shards], read.share)
 
     share = estimate(*limits(weight), None if _total(shards, "drawn_hits") else limits(0.0)[2])
     return with_unread(share, len(shards), read)

@@ -3,7 +3,15 @@
 from dataclasses import dataclass
 
 from conv_attn.prevalence.audit.sampling import Group, allocate
-from conv_attn.prevalence.intervals import HIDDEN_SHARE, estimate, gamma_interval, widening, with_unread
+from conv_attn.prevalence.intervals import (
+    HIDDEN_SHARE,
+    OF_A_CRAWL,
+    Read,
+    estimate,
+    gamma_interval,
+    widening,
+    with_unread,
+)
 from conv_attn.prevalence.results import Forecast, Trial
 from conv_attn.prevalence.scan.strata import STRATA
 from conv_attn.prevalence.settings import AUDIT_SIZE, PlanSettings, ScanSettings
@@ -21,7 +29,7 @@ class Crawl:
     passes_screen: float
     random_share: float
 
-    def interval(self, shards: int, labels: int, read: float = 0) -> tuple[float, float]:
+    def interval(self, shards: int, labels: int, read: Read = OF_A_CRAWL) -> tuple[float, float]:
         """`ci_low` and `ci_high` of the audited share, if the labels find as many hits as expected."""
         pages = shards * self.pages_a_shard
         found, missed = pages * self.rate * RECALL, pages * self.rate * (1 - RECALL)
@@ -41,8 +49,8 @@ class Crawl:
         # Even shards that do not differ show that same variance between them, and the estimator adds it.
         within = sum(weight * hits for weight, hits in weighted)
         between = within * (shards > 1) * widening(max(1, shards - 1))
-        known = read * sum(hits / weight for weight, hits in weighted)
-        variance = max(0.0, within - read * (found + missed)) + (1 - read) * between
+        known = read.share * sum(hits / weight for weight, hits in weighted)
+        variance = max(0.0, within - read.share * (found + missed)) + (1 - read.share) * between
         unseen = max(0.0, found + missed - known) if variance else 0.0
         low, high = ((known + one) / pages for one in gamma_interval(unseen, variance, max(one for one, _ in weighted)))
         high = min(1.0, high / (1 - HIDDEN_SHARE * bool(left_out)))
@@ -72,7 +80,8 @@ def _row(shards: int, labels: int, trial: Trial, scan: ScanSettings, plan: PlanS
     gpus = bert * on_gpus / (1 if trial["device"] == "cuda" else plan.gpu_speed)
     used, gigabytes = min(labels, round(scored)), shards * trial["gigabytes_a_shard"]
     crawl = Crawl(trial["pages_a_shard"], plan.rate, trial["false_alarms"], passes, scan.random_share)
-    low, high = crawl.interval(shards, labels, scan.share_read(shards, trial["listed"]))
+    read = Read.of([1] * shards, [], [1] * (trial["listed"] - shards)) if scan.is_corpus else OF_A_CRAWL
+    low, high = crawl.interval(shards, labels, read)
     return {
         "shards": shards,
         "labels": used,

@@ -4,12 +4,12 @@ from collections.abc import Collection, Sequence
 
 from conv_attn.definition import AUTHENTIC, NO_DIALOGUE, OTHER_DIALOGUE
 from conv_attn.prevalence.counted import drawn_weight
-from conv_attn.prevalence.intervals import Hits, estimate, part_of_both, with_unread
+from conv_attn.prevalence.intervals import OF_A_CRAWL, Hits, Read, estimate, part_of_both, with_unread
 from conv_attn.prevalence.results import CountedKinds, Estimate, KindShare, PageSums
 
 
 def counted_kinds(
-    shards: Sequence[PageSums], counted: Estimate, known: Collection[str], random_share: float, read: float = 0
+    shards: Sequence[PageSums], counted: Estimate, known: Collection[str], random_share: float, read: Read = OF_A_CRAWL
 ) -> CountedKinds | None:
     """`known` are the kinds that the classifier learnt. Authentic pages are the hits, as in `counted`."""
     others = sorted(set(known) - {AUTHENTIC, NO_DIALOGUE})
@@ -26,8 +26,10 @@ def counted_kinds(
         )
         by_shard = [one + weight * other for one, other in zip(certain, drawn, strict=True)]
         squares, seen = sum(certain) + weight**2 * sum(drawn), sum(certain) + sum(drawn)
-        hits = Hits(by_shard, squares, weight * (weight > read), seen, sum(by_shard))
-        limits = with_unread(estimate(*hits.share([shard["pages"] for shard in shards], read), None), len(shards), read)
+        hits = Hits(by_shard, squares, weight * (weight > read.share), seen, sum(by_shard))
+        limits = with_unread(
+            estimate(*hits.share([shard["pages"] for shard in shards], read.share), None), len(shards), read
+        )
         return {**limits, "certain": sum(certain), "drawn": sum(drawn)}
 
     talk: KindShare = {

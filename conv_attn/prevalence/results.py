@@ -85,6 +85,7 @@ class Estimate(Share, total=False):
     agreement: dict[str, float] | None
     between_people: list[PairAgreement]
     classifier: dict[str, float | None] | None
+    precision: dict[str, float] | None
     kinds: Kinds | None
 
 
@@ -148,6 +149,8 @@ class LedgerShards(TypedDict):
     done: int
     failed: list[dict[str, str]]
     with_incomplete_record: list[str]
+    read: NotRequired[Any]
+    """Of a corpus, the fields of `intervals.Read`."""
 
 
 class RepeatedIds(TypedDict):

@@ -81,10 +81,6 @@ class ScanSettings(Resources, StageSettings):
         """Once a scan has settled `auto`. Earlier releases recorded none, and read only crawls."""
         return self.population == "corpus"
 
-    def share_read(self, done: int, listed: int) -> float:
-        """Of the population. Any number of shards is next to nothing of a crawl."""
-        return done / listed if self.is_corpus else 0.0
-
     def sized(self, shards: int, earlier: Mapping[str, object]) -> Self:
         """With the defaults for so many shards. A scan that has begun keeps its own as it grows."""
         began_large = "random_share" in self.by_size and earlier.get("random_share") == LARGE_DEFAULTS["random_share"]

@@ -10,6 +10,7 @@ from conv_attn.prevalence.audit.estimate import Population
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.audit.summary import Labelling
 from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.intervals import Read
 from conv_attn.prevalence.kinds import counted_kinds
 from conv_attn.prevalence.results import Breakdown, Counts, Estimates, ShardSums, Share
 from conv_attn.prevalence.scan import duplicates
@@ -33,7 +34,7 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
     settings, ledger, audit = crawl.scan_settings(stages), run.read_json(crawl.LEDGER), AuditFolder(run.root)
     labelling = _labelling(audit, shards)
     kinds = crawl.classifier_kinds(stages)
-    read = settings.share_read(len(shards), ledger["shards"]["listed"])
+    read = Read(**ledger["shards"].get("read", {}))
     result = _estimates(shards, settings, read, kinds, labelling, ())
     if labelling and result["audited"]:
         details: Any = labelling.details(_population(shards, settings, read, ()), settings.threshold)
@@ -41,7 +42,7 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
         result["audited"] |= details | {"between_people": pairs}
         if disputed := {page_id for pair in pairs for page_id in pair["differing"]}:
             result["audited"]["warnings"].append(
-                f"People disagree on {plural(len(disputed), 'page')}, and the label that was handed in last counts. "
+                f"People disagree on {plural(len(disputed), 'page')}, and the label given or changed last counts. "
                 "The interval does not allow for that. Settle them, and hand in the corrected files."
             )
 
@@ -76,9 +77,7 @@ def _labelling(audit: AuditFolder, shards: list[Counts]) -> Labelling | None:
     return Labelling(audit.sample(), total_strata(shards), audit.judge_labels(), audit.person_labels(), screened_out)
 
 
-def _population(
-    shards: Sequence[ShardSums], settings: ScanSettings, read: float, copies: Collection[str]
-) -> Population:
+def _population(shards: Sequence[ShardSums], settings: ScanSettings, read: Read, copies: Collection[str]) -> Population:
     pages, words = ({one["shard"]: one[size] for one in shards if one["pages"]} for size in ("pages", "words"))
     all_read = all(shard["certain"] == shard["pages"] for shard in shards)
     return Population(pages, words, 0 if all_read else 1 / settings.random_share, copies, read)
@@ -87,7 +86,7 @@ def _population(
 def _estimates(
     shards: Sequence[ShardSums],
     settings: ScanSettings,
-    read: float,
+    read: Read,
     kinds: Collection[str],
     labelling: Labelling | None,
     copies: Collection[str],

@@ -10,8 +10,7 @@ from conv_attn.prevalence.export import Export
 from conv_attn.prevalence.settings import ExportSettings
 from conv_attn.report.measurements import Crawl
 from conv_attn.report.methods import CITATION, scan_method
-from conv_attn.report.prevalence_tables import labellers
-from conv_attn.report.tables import percent
+from conv_attn.report.prevalence_tables import labellers, share_text
 from conv_attn.wording import plural
 
 MARK = "<!-- Written by conv-attn export. Delete this line to keep your changes from the next export. -->"
@@ -75,7 +74,7 @@ def _card(export: Export, crawl: Crawl, counts: Counter[str]) -> Iterator[str]:
     yield _plain(f"Turns are found by rules from speakers' labels, and may be wrong. The method follows {CITATION}.")
     yield from map(_plain, crawl.stages["scan"]["notices"])
     yield "## Measured precision"
-    yield _plain(_precision(crawl, settings))
+    yield _plain(_precision(crawl))
     yield "## Terms"
     yield (
         "conv-attn grants no rights in these texts. Each remains its owner's, under the terms of its source"
@@ -84,19 +83,19 @@ def _card(export: Export, crawl: Crawl, counts: Counter[str]) -> Iterator[str]:
     )
 
 
-def _precision(crawl: Crawl, settings: ExportSettings) -> str:
+def _precision(crawl: Crawl) -> str:
     audited = crawl.prevalence.get("audited")
-    if not (audited and (quality := audited.get("classifier")) and quality["precision"] is not None):
+    if not (audited and (limits := audited.get("precision")) and (quality := audited["classifier"])):
         return (
-            "Not measured: no audit has labelled enough of this scan. The classifier's false alarms can outnumber the "
-            "real conversations. Run conv-attn audit, and export again."
+            "Not measured: this scan has no audit that labelled enough of it. The classifier's false alarms can "
+            "outnumber the real conversations. Run conv-attn audit, and export again."
         )
     return (
         f"Of the pages that passed the screen and scored at least {crawl.settings.threshold:g}, "
-        f"{percent(quality['precision'])} are conversation, and they are {percent(quality['recall'])} of all "
-        f"conversations. That is an estimate from {plural(audited['labels'], 'label')} {labellers(audited)}, "
-        f"{audited['hits']:,} of them yes."
-    ) + " It does not describe this export's own selection." * bool(settings.filters)
+        f"{share_text({**limits, 'value': quality['precision']})} are conversation, with a 95% interval. That rests on "
+        f"{plural(int(limits['labels']), 'label')} {labellers(audited)}. It is the classifier's own figure, before "
+        "any filter and before people's labels corrected the selection."
+    )
 
 
 def _plain(text: str) -> str:

@@ -168,7 +168,7 @@ class Crawl:
 
     @property
     def is_census(self) -> bool:
-        return self.settings.share_read(self.ledger["shards"]["done"], self.ledger["shards"]["listed"]) == 1
+        return self.settings.is_corpus and self.ledger["shards"]["done"] == self.ledger["shards"]["listed"]
 
     @property
     def card(self) -> Card:

@@ -63,7 +63,7 @@ def _estimates(prevalence: Prevalence, ledger: Ledger, is_corpus: bool) -> Table
         dropped = "; ".join(f"{count:,} {why.replace('_', ' ')}" for why, count in ledger["dropped"].items())
         notes.append(
             (
-                "A census: all of the corpus was read"
+                "A census: every shard of the corpus was read"
                 if is_census
                 else f"{shards['done']:,} of the corpus's {shards['listed']:,} shards were read"
             )

@@ -9,8 +9,8 @@ from conv_attn.rows.records import EMPTY, LIST, TEXT, Layout
 from conv_attn.wording import some
 
 HOST = "host"
-"""Of `--by`: the host in a page's URL, and no column."""
-IDS = ("id", "docid", "documentid", "sourceid", "uuid", "warcrecordid")
+"""Of `--by`: the host in a page's URL, unless a column has that name."""
+IDS = ("id", "docid", "documentid", "uuid", "sourceid", "warcrecordid")
 URLS = ("url", "uri", "sourceurl", "warctargeturi", "link")
 MOST_NAMED = 40
 
@@ -33,9 +33,10 @@ def choose_columns(layout: Layout, given: Columns, where: str) -> Columns:
         )
     ids = _given(layout, given.id, "--id-column", where) if given.id else _usual(layout, IDS)
     url = _given(layout, given.url, "--url-column", where) if given.url else _usual(layout, URLS)
-    if HOST in given.by and not url:
+    named = [name for name in given.by if name != HOST or find([*layout], HOST)]
+    if len(named) < len(given.by) and not url:
         raise UserError(f"--by host needs URLs. Give --url-column: {where} has {some([*layout], MOST_NAMED)}.")
-    by = (_given(layout, name, "--by", where) for name in given.by if name != HOST)
+    by = (_given(layout, name, "--by", where) for name in named)
     return Columns(text, ids, url, tuple(dict.fromkeys(by)))
 
 

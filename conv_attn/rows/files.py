@@ -1,13 +1,13 @@
 """A corpus's files, on a disk, S3, a web server or the Hugging Face Hub: finding them, and opening them."""
 
 import io
-import logging
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from urllib.parse import unquote
 
 from conv_attn.corpus.remote.hub import Repository, find_hub_files, using_hub
 from conv_attn.corpus.remote.hub_datasets import data_files
@@ -19,11 +19,11 @@ from conv_attn.io.threads import in_threads
 from conv_attn.warc.download import BUFFER, Download, SeekableDownload, is_http, open_stream
 from conv_attn.warc.listings import is_listing, place
 from conv_attn.warc.shards import is_shard
-from conv_attn.wording import plural, some
-
-log = logging.getLogger(__name__)
+from conv_attn.wording import some
 
 ENDINGS = (".parquet", ".pq", ".jsonl", ".ndjson", ".json")
+# Spark and Arrow keep what is not data under names that begin with an underscore.
+_HOUSEKEEPING = re.compile(r"(^|/)(_[^/=]*(/|$)|(dataset_infos?|state)\.json$|(README|LICEN[CS]E)[^/]*$)")
 _ON_THE_HUB = re.compile(r"hf://datasets/([^@]+)@(\w+)/(.*)")
 
 
@@ -38,6 +38,12 @@ class RowFile:
     @property
     def is_parquet(self) -> bool:
         return ending(self.location) in (".parquet", ".pq")
+
+    @property
+    def partition(self) -> dict[str, object]:
+        """The columns that Hive's layout keeps in the folders' names, as in `source=news/`."""
+        pairs = re.findall(r"(?<=/)([^/=]+)=([^/]*)(?=/)", self.location)
+        return {unquote(key): None if value == "__HIVE_DEFAULT_PARTITION__" else unquote(value) for key, value in pairs}
 
     @contextmanager
     def open(self) -> Iterator[Any]:
@@ -57,24 +63,32 @@ class RowFile:
             yield file
 
 
-def find_row_files(source: str) -> list[RowFile]:
-    """None of them if the source is a crawl's, or holds no such file."""
+class Found(NamedTuple):
+    files: list[RowFile]
+    """Empty if the source is a crawl's, or holds no such file."""
+    passed_over: list[str]
+    """The names of other files, which might hold rows."""
+
+
+def find_row_files(source: str) -> Found:
     if source.startswith("hf:"):
         return _on_the_hub(source)
     if is_listing(source) or is_shard(source):
-        return []
-    found = [place(source)] if is_http(source) else find_files(source)[1]
-    return [] if any(map(is_shard, found)) else list(in_threads(_described, _chosen(source, found)))
+        return Found([], [])
+    root, found = (source, [place(source)]) if is_http(source) else find_files(source)
+    chosen, others = ([], []) if any(map(is_shard, found)) else _chosen(root, found)
+    return Found(list(in_threads(_described, chosen)), others)
 
 
-def _chosen(source: str, found: Sequence[str]) -> list[str]:
+def _chosen(root: str, found: Sequence[str]) -> tuple[list[str], list[str]]:
     """A dataset's folder describes itself in plain .json files, so those count only where there is nothing else."""
-    rows = sorted(one for one in found if ending(one) in ENDINGS)
+    below = {one: one.removeprefix(root).lstrip("/") or one.rpartition("/")[2] for one in sorted(found)}
+    if any("_delta_log" in name.split("/") for name in below.values()):
+        raise UserError(f"{root} is a Delta table, whose folder keeps deleted rows too. Write it out as Parquet.")
+    kept = [one for one, name in below.items() if one == root or not _HOUSEKEEPING.search(name)]
+    rows = [one for one in kept if ending(one) in ENDINGS]
     chosen = [one for one in rows if not one.lower().endswith(".json")] or rows
-    if chosen and (others := sorted(one.rpartition("/")[2] for one in {*found} - {*chosen})):
-        taken = plural(len(chosen), "file")
-        log.warning("%s: taking %s of Parquet or JSON Lines, and passing over %s.", source, taken, some(others, 3))
-    return chosen
+    return chosen, [below[one] for one in sorted({*kept} - {*chosen})]
 
 
 def _described(location: str) -> RowFile:
@@ -93,14 +107,14 @@ def _described(location: str) -> RowFile:
         ) from error
 
 
-def _on_the_hub(source: str) -> list[RowFile]:
+def _on_the_hub(source: str) -> Found:
     if source.startswith("hf://"):
         repository, _, found = find_hub_files(source)
     else:
         repository, found = data_files(source)
-    paths = _chosen(source, found)
+    paths, others = _chosen("", found)
     versions = repository.versions(paths)
     if not paths or len(versions) < len(paths):
         held = some([one for one in found if one not in versions], 3) or "no file"
         raise UserError(f"A scan reads Parquet and JSON Lines from a dataset's own files, and '{source}' names {held}.")
-    return [RowFile(f"hf://datasets/{repository}/{path}", *versions[path]) for path in paths]
+    return Found([RowFile(f"hf://datasets/{repository}/{path}", *versions[path]) for path in paths], others)

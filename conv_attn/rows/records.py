@@ -14,6 +14,7 @@ from conv_attn.corpus.formats.decoding import ZstdError, text_lines, unpacked
 from conv_attn.corpus.reading import FormatError
 from conv_attn.errors import first_line
 from conv_attn.rows.files import RowFile
+from conv_attn.runs.folder import FOOTER_KEY
 from conv_attn.warc.pages import Tally
 from conv_attn.warc.stream import DamagedShardError
 from conv_attn.wording import some
@@ -28,11 +29,11 @@ Layout = dict[str, str]
 
 def layout(file: RowFile) -> Layout:
     """By Parquet's footer, or by the first rows of JSON."""
+    found: Layout = dict.fromkeys(file.partition, TEXT)
     with _damage(), file.open() as stream:
         if file.is_parquet:
             columns = _flat_table(pq.read_schema(stream).empty_table()).schema
-            return {column.name: _arrow_kind(column.type) for column in columns}
-        found: Layout = {}
+            return found | {column.name: _arrow_kind(column.type) for column in columns}
         for row in islice(_lines(stream, Tally()), ROWS_PROBED):
             for name, value in (row or {}).items():
                 if found.get(name, EMPTY) == EMPTY or isinstance(value, str):
@@ -47,20 +48,20 @@ def read_rows(
 
     Some row must have the first of the `names`. Parquet's other columns are not read, and its texts come as bytes.
     """
+    partition = file.partition
+    absent, seen = set(names) - partition.keys(), list[str]()
     with _damage(), file.open() as stream:
-        if file.is_parquet:
-            yield from _parquet_rows(stream, part, parts, names, tally)
-            return
         tally.extent = lambda: (stream.tell(), file.size)
-        seen, number = list[str](), -1
-        for number, row in enumerate(_lines(stream, tally)):
-            if row and names[0] not in seen:
-                seen = list(row)
-            yield number, row
-        if number < 0:
-            tally.notes["a file is empty"] += 1
-        else:
-            _check_has(names[0], seen)
+        rows = _parquet_rows(stream, part, parts, names, tally) if file.is_parquet else enumerate(_lines(stream, tally))
+        for number, row in rows:
+            if row and absent:
+                absent, seen = absent - row.keys(), list(row)
+            yield number, row and partition | row
+    if tally.records and names[0] in absent:
+        _check_has(names[0], seen)
+    if not part:
+        lacks = (f"a file has no column '{name}'" for name in sorted(absent))
+        tally.notes.update(lacks if tally.records else ["a file is empty"] * (parts == 1))
 
 
 @contextmanager
@@ -106,6 +107,8 @@ def _parquet_rows(stream: Any, part: int, parts: int, names: Sequence[str], tall
     file = pq.ParquetFile(stream, pre_buffer=False, buffer_size=READ_BYTES, page_checksum_verification=True)
     present = _flat_table(file.schema_arrow.empty_table()).column_names
     _check_has(names[0], present)
+    if FOOTER_KEY in (file.metadata.metadata or {}) and not part:
+        tally.notes["a file was written by conv-attn, and may repeat rows of the others"] += 1
     wanted = [name for name in dict.fromkeys(names) if name in present]
     groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
     edges = list(accumulate((group.num_rows for group in groups), initial=0))
@@ -128,10 +131,13 @@ def _parquet_rows(stream: Any, part: int, parts: int, names: Sequence[str], tall
 
 
 def _python_rows(batch: pa.RecordBatch, text: str) -> list[Row]:
-    """One text that is not UTF-8 must not cost the others."""
+    """One text that is not UTF-8 must not cost the others, nor a date that Python lacks."""
     table = _flat_table(pa.table(batch))
-    if _arrow_kind(table[text].type) == TEXT:
-        table = table.set_column(table.column_names.index(text), text, table[text].cast(pa.large_binary()))
+    for place, (name, kind) in enumerate(zip(table.column_names, table.schema.types, strict=True)):
+        if name == text and _arrow_kind(kind) == TEXT:
+            table = table.set_column(place, name, table[place].cast(pa.large_binary()))
+        elif name != text and pa.types.is_temporal(kind):
+            table = table.set_column(place, name, table[place].cast(pa.string()))
     return list(table.to_pylist())
 
 

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
@@ -22,16 +23,25 @@ SHARD_BYTES = 64 << 20
 """Of Parquet: about as many pages as a shard of Common Crawl. A run's shards depend on it, so it must not change."""
 LARGE_FILE_BYTES = 2 << 30
 FILES_PROBED, FILES_TRIED = 5, 20
+PART = r"#\d+$"
+"""Ends the name of a shard that is part of a file."""
 NO_ID = "a row has no id, and is known as FILE:ROW"
 
 
 @dataclass(frozen=True, slots=True)
 class RowShard(Shard):
     file: RowFile
-    file_name: str
     part: int
     parts: int
     columns: Columns
+
+    @property
+    def size(self) -> float:
+        return max(1, self.file.size) / self.parts
+
+    @property
+    def file_name(self) -> str:
+        return file_of(self.name)
 
     def pages(self, language: str, tally: Tally) -> Iterator[Page]:
         names = [name for name in (self.columns.text, self.columns.id, self.columns.url, *self.columns.by) if name]
@@ -57,6 +67,10 @@ class RowShard(Shard):
         return f"{self.file.size} bytes, {self.file.stamp}"
 
 
+def file_of(shard: str) -> str:
+    return re.sub(PART, "", shard)
+
+
 def row_shards(files: Sequence[RowFile], given: Columns, seed: int) -> list[RowShard]:
     """In an order of which any prefix is a random sample. Only a few of the files are opened."""
     by_location = {file.location: file for file in files}
@@ -69,7 +83,7 @@ def row_shards(files: Sequence[RowFile], given: Columns, seed: int) -> list[RowS
     for name, file in named.items():
         parts = max(1, math.ceil(file.size / SHARD_BYTES)) if file.is_parquet else 1
         names = [f"{name}#{part:04}" for part in range(parts)] if parts > 1 else [name]
-        shards += [RowShard(one, file.location, file, name, part, parts, columns) for part, one in enumerate(names)]
+        shards += [RowShard(one, file.location, file, part, parts, columns) for part, one in enumerate(names)]
     return sorted(shards, key=lambda shard: rank(seed, "shards", shard.name))
 
 
@@ -100,7 +114,8 @@ def _value(row: Row | None, column: str | None) -> str | None:
         with suppress(UnicodeError):
             return value.decode()
         return value.hex()
-    return string(value) or None
+    # pandas turns a column of integers with a missing value into floats.
+    return string(int(value) if isinstance(value, float) and value.is_integer() else value) or None
 
 
 def _text(row: Row | None, column: str) -> str:

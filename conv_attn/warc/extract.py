@@ -45,7 +45,7 @@ def check_language(language: str) -> None:
 
 def host(url: str) -> str:
     try:
-        return (urlsplit(url).hostname or "unknown").removeprefix("www.")
+        return (urlsplit(url if "//" in url else f"//{url}").hostname or "unknown").removeprefix("www.")
     except ValueError:
         return "unknown"
 

@@ -45,6 +45,15 @@ class Shard:
     def is_local(self) -> bool:
         return self.location.startswith("/")
 
+    @property
+    def size(self) -> float:
+        """Beside the other shards'. A crawl's are taken to be alike."""
+        return 1
+
+    @property
+    def file_name(self) -> str:
+        return self.name
+
     def pages(self, language: str, tally: Tally) -> Iterator[Page]:
         return read_pages(self, language, tally)
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 from conv_attn.prevalence.audit.cells import Cell, Label, Labels, Sampled
-from conv_attn.prevalence.intervals import TRANSCRIPT_WORDS, Hits, estimate, with_unread
+from conv_attn.prevalence.intervals import OF_A_CRAWL, TRANSCRIPT_WORDS, Hits, Read, estimate, with_unread
 from conv_attn.prevalence.results import Share
 from conv_attn.prevalence.scan.strata import is_screened_out
 
@@ -19,8 +19,7 @@ class Population:
     """What a page of the random share stands for; 0 if BERT read every page."""
     duplicates: Collection[str] = ()
     """Sampled pages that `pages` and `words` leave out."""
-    read: float = 0
-    """As in `intervals`."""
+    read: Read = OF_A_CRAWL
 
 
 @dataclass(frozen=True)
@@ -82,9 +81,9 @@ class Audit:
                         by_shard[page.shard] += weight * size
                         squares += (weight * size) ** 2
                         seen, seen_squares = seen + size, seen_squares + weight * size**2
-            largest *= typical * (max(largest, population.unscored_weight) > population.read)
+            largest *= typical * (max(largest, population.unscored_weight) > population.read.share)
             counted = Hits(list(by_shard.values()), squares, largest, seen, seen_squares)
-            value, low, high = counted.share(list(sizes.values()), population.read)
+            value, low, high = counted.share(list(sizes.values()), population.read.share)
             return value, low, min(1.0, high + unknown / sum(sizes.values()))
 
         hidden = any(pages for cell, pages in zip(self.cells, found, strict=True) if is_screened_out(cell.stratum))

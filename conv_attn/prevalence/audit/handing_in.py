@@ -30,7 +30,10 @@ def read_changes(run: AuditFolder, paths: Sequence[Path], by: str) -> list[Chang
         # The rows may have been sorted or thinned out. The sheet that they came from says which were passed over.
         origins = [sheet for sheet in reversed(sheets) if filled.rows.keys() <= set(sheet)]
         offered = min(origins, key=len) if origins else list(filled.rows)
-        for change in _changes(path, filled, offered, _labeller(path, filled, by, paths), opinions):
+        later = {page_id for sheet in sheets[sheets.index(offered) + 1 :] for page_id in sheet} if origins else set()
+        labeller = _labeller(path, filled, by, paths, opinions)
+        added = _answers(path, filled, offered, labeller, opinions)
+        for change in (*added, *_withdrawals(filled, labeller, opinions, later)):
             opinions.add(*change)
             changes.append(change)
     return changes
@@ -60,16 +63,20 @@ def _check_is_ours(run: AuditFolder, path: Path, filled: Filled, sheets: list[li
         )
 
 
-def _labeller(path: Path, filled: Filled, given: str, paths: Sequence[Path]) -> str:
-    if len(filled.labellers) > 1:
-        raise UserError(f"{path} names several labellers, {listed(sorted(filled.labellers))}. Give each a file.")
-    named, alone = min(filled.labellers, default=None), len(set(paths)) == 1
-    if given != UNNAMED:
-        return given if alone else named or given
-    return named or (UNNAMED if alone else f"the labeller of {short_names(set(paths))[path]}")
+def _labeller(path: Path, filled: Filled, given: str, paths: Sequence[Path], opinions: Opinions) -> str:
+    """One person under two names would seem to agree with somebody."""
+    names = filled.labellers | ({given} - {UNNAMED})
+    if len(names) > 1:
+        raise UserError(
+            f"{path} would be by {listed(sorted(names))}. Give each person a file, and no --labeller if it has a name."
+        )
+    if any("\ufffd" in name for name in filled.labellers):
+        raise UserError(f"The labeller's name in {path} is not in UTF-8. Save the file so.")
+    by_file = f"the labeller of {short_names(set(paths))[path]}"
+    return min(names, default=by_file if len(set(paths)) > 1 or opinions.of(by_file) else UNNAMED)
 
 
-def _changes(path: Path, filled: Filled, offered: list[str], by: str, opinions: Opinions) -> list[Change]:
+def _answers(path: Path, filled: Filled, offered: list[str], by: str, opinions: Opinions) -> list[Change]:
     answers = {key: label._replace(by=by) for key, label in filled.rows.items() if label.yes is not None}
     if not (answers or filled.withdrawn):
         raise UserError(f"{path} has no label. Write yes or no in its label column, and save it as CSV.")
@@ -78,22 +85,31 @@ def _changes(path: Path, filled: Filled, offered: list[str], by: str, opinions: 
     own = counting if by == UNNAMED else opinions.of(by)
     new = {key: label for key, label in answers.items() if adds_to(own.get(key), label)}
     gaps = {key: one for key, one in with_gaps(offered, answers, by).items() if key not in counting and key not in new}
-    withdrawn = [
-        (key, Label(None, by=label.by))
-        for key in filter(filled.withdrawn.__contains__, offered)
-        for label in opinions.by_page.get(key, {}).values()
-        if label.yes is not None and (by == label.by or UNNAMED in (by, label.by))
-    ]
 
     log.info("audit: %s has %d labels by %s, %d of them new or changed.", path, len(answers), by, len(new))
     numbers = {key: str(number) for number, key in enumerate(offered, 1)}
     if differing := [numbers[key] for key in new if key in counting and counting[key].yes not in (None, new[key].yes)]:
         message = "audit: %d labels differ from earlier ones, and replace them. They are of the sheet's pages %s."
         log.warning(message, len(differing), some(differing, 20))
-    if withdrawn:
-        log.warning("audit: %s taken back.", plural(len(withdrawn), "label is", "labels are"))
     blank = filled.rows.keys() - answers.keys() - filled.withdrawn
     if erased := sum(key in own and own[key].yes is not None for key in blank):
         message = "audit: %s blank, and keep their earlier labels. To take one back, write %s as its label."
         log.warning(message, plural(erased, "row is", "rows are"), WITHDRAWN)
-    return [*gaps.items(), *new.items(), *withdrawn]
+    return [*gaps.items(), *new.items()]
+
+
+def _withdrawals(filled: Filled, by: str, opinions: Opinions, offered_later: set[str]) -> list[Change]:
+    """An old file does not take back again what has since been labelled on a later sheet."""
+    labels = [(key, one) for key in sorted(filled.withdrawn) for one in opinions.by_page.get(key, {}).values()]
+    labels = [(key, label) for key, label in labels if label.yes is not None]
+    taken = [
+        (key, Label(None, by=label.by))
+        for key, label in labels
+        if by in (UNNAMED, label.by) and not (key in offered_later and (key, label.by) in opinions.withdrawn)
+    ]
+    if taken:
+        log.warning("audit: %s taken back.", plural(len(taken), "label is", "labels are"))
+    if staying := len(labels) - len(taken):
+        message = "audit: withdrawn pages keep %s, given under another name or on a later sheet."
+        log.warning(message, plural(staying, "label"))
+    return taken

@@ -14,12 +14,15 @@ class Opinions:
         """Takes page ids and labels, in the order in which they were handed in."""
         self.by_page: dict[str, dict[str, Label]] = {}
         """Each labeller's latest, and the very latest last."""
+        self.withdrawn: set[tuple[str, str]] = set()
+        """Each page and labeller of a label that was ever taken back."""
         for page_id, label in labels:
             self.add(page_id, label)
 
     def add(self, page_id: str, label: Label) -> None:
         known = self.by_page.setdefault(page_id, {})
-        known.pop(label.by, None)
+        if (earlier := known.pop(label.by, None)) and earlier.yes is not None and label.yes is None:
+            self.withdrawn.add((page_id, label.by))
         known[label.by] = label
 
     def of(self, by: str) -> dict[str, Label]:

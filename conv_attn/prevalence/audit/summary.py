@@ -8,7 +8,7 @@ from functools import cached_property
 from conv_attn.definition import AUTHENTIC, OTHER_DIALOGUE
 from conv_attn.prevalence.audit.cells import Label, Labels, Sampled, make_cells
 from conv_attn.prevalence.audit.estimate import Audit, Population
-from conv_attn.prevalence.intervals import fraction_of, part_of_both, shard_warnings
+from conv_attn.prevalence.intervals import fraction_of, part_of_both, proportion_limits, shard_warnings
 from conv_attn.prevalence.results import Estimate, Kinds, Share
 from conv_attn.prevalence.scan.strata import is_screened_out
 
@@ -72,6 +72,7 @@ class Labelling:
             "judge": self.by_judge.share(population) | judge if self.judge else None,
             "agreement": self._agreement(),
             "classifier": self._classifier(threshold),
+            "precision": self._precision_limits(threshold),
             "kinds": self._kinds(population),
         }
 
@@ -123,12 +124,20 @@ class Labelling:
         pages = {(found, yes): 0.0 for found in (False, True) for yes in (False, True)}
         for page, label, weight in self.chosen.weighted():
             if not page.in_training:
-                pages[page.score >= threshold and not is_screened_out(page.stratum), bool(label.yes)] += weight
+                pages[_is_found(page, threshold), bool(label.yes)] += weight
         return {
             "precision": fraction_of(pages[True, True], pages[True, False]),
             "recall": fraction_of(pages[True, True], pages[False, True]),
             "false_alarms": fraction_of(pages[True, False], pages[False, False]),
         }
+
+    def _precision_limits(self, threshold: float) -> dict[str, float] | None:
+        answers = self.chosen.weighted() if self.chosen.is_complete else []
+        found = [one for one in answers if _is_found(one[0], threshold) and not one[0].in_training]
+        if not found:
+            return None
+        low, high = proportion_limits([weight for *_, weight in found], [bool(label.yes) for _, label, _ in found])
+        return {"labels": len(found), "ci_low": low, "ci_high": high}
 
     def _kinds(self, population: Population) -> Kinds | None:
         """The screen is not made to pass written dialogue, so the other kinds' limits assume nothing about it."""
@@ -153,3 +162,7 @@ class Labelling:
             "authentic_share_of_dialogue": part_of_both(talk, other),
             "noes_without_kind": unknown,
         }
+
+
+def _is_found(page: Sampled, threshold: float) -> bool:
+    return page.score >= threshold and not is_screened_out(page.stratum)

@@ -13,6 +13,7 @@ from conv_attn.prevalence.scan.duplicates import DUPLICATES
 from conv_attn.prevalence.scan.files import DROPPED, SCAN
 from conv_attn.prevalence.settings import ExportSettings, ScanSettings
 from conv_attn.prevalence.turns import page_turns
+from conv_attn.rows.shards import PART
 from conv_attn.runs.run import RunFolder
 
 TURNS = pa.list_(pa.struct({"speaker": pa.string(), "text": pa.string()}))
@@ -89,7 +90,7 @@ class Exporter:
         return pages.with_columns(duplicate=None if copies is None else pl.col("id").is_in(copies))
 
     def _typed(self, rows: pl.DataFrame) -> pa.Table:
-        rows = rows.with_columns(file=pl.col("shard").str.replace(r"#\d+$", "")).rename({"record": "row"}, strict=False)
+        rows = rows.with_columns(file=pl.col("shard").str.replace(PART, "")).rename({"record": "row"}, strict=False)
         return rows.select(name if name in rows else pl.lit(None).alias(name) for name in self.schema.names).to_arrow()
 
     def _scores(self, unit: str, counts: Counter[str]) -> pa.Table:

@@ -16,6 +16,7 @@ from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan.strata import TALLIED, count_truncated, tally
 from conv_attn.prevalence.settings import ScanSettings
+from conv_attn.rows.shards import file_of
 from conv_attn.runs.footers import Footers
 from conv_attn.runs.run import Record, RunFolder, Stage
 from conv_attn.warc.shards import Shard
@@ -95,6 +96,15 @@ def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequ
                 f"The shard {shard.location} has changed since {run.root} scanned it (was {before}; now {now}). "
                 "Restore it to resume, or choose another --out."
             )
+
+
+def of_replaced_files(shards: Sequence[Shard], counts: Sequence[Counts], failed: Collection[str]) -> set[str]:
+    """The committed shards of a file that was damaged in another part, and has changed since. They are read again."""
+    damaged = {file_of(name) for name in set(failed) - {one["shard"] for one in counts}}
+    parts = [one for one in counts if file_of(one["shard"]) in damaged]
+    files = {file_of(one["shard"]) for one in parts}
+    now = {name: one.fingerprint() for name, one in {one.file_name: one for one in shards}.items() if name in files}
+    return {one["shard"] for one in parts if now.get(file_of(one["shard"]), one["fingerprint"]) != one["fingerprint"]}
 
 
 def shard_counts(run: RunFolder) -> list[Counts]:

@@ -16,6 +16,7 @@ from conv_attn.corpus.columns import find
 from conv_attn.io.hashing import digest
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.counted import page_share
+from conv_attn.prevalence.intervals import Read
 from conv_attn.prevalence.results import Counts, Group, Groups, RepeatedIds, Share
 from conv_attn.prevalence.scan.files import dropped_name, shard_set, unit_name
 from conv_attn.prevalence.settings import ScanSettings
@@ -80,7 +81,9 @@ class ByGroup(Regrouping):
     place: int | None
     """Among a page's `groups`. None for its host."""
     settings: ScanSettings
-    share_read: float
+    corpus_read: Read
+    pages: int
+    """Of all groups."""
 
     def rows(self, shard: str) -> pl.DataFrame:
         pages = self.run.read_frame(unit_name(shard), ["url" if self.place is None else "groups", "inclusion", "score"])
@@ -97,7 +100,8 @@ class ByGroup(Regrouping):
         @cache
         def share(*columns: tuple[int, ...]) -> Share:
             shards: Any = [dict(zip(names, one, strict=True)) for one in zip(*columns, strict=True)]
-            return page_share(shards, self.settings.random_share, self.share_read)
+            read = self.corpus_read.of_group(sum(columns[0]) / self.pages)
+            return page_share(shards, self.settings.random_share, read)
 
         groups = (
             {"by": self.by, "group": value, "pages": sum(sums[0]), "hits": sum(sums[2]) + sum(sums[3])}
@@ -122,7 +126,7 @@ class ById(Regrouping):
 
 
 def regroupings(
-    run: RunFolder, shards: Sequence[Counts], settings: ScanSettings, columns: Columns | None, share_read: float
+    run: RunFolder, shards: Sequence[Counts], settings: ScanSettings, columns: Columns | None, read: Read
 ) -> list[Regrouping]:
     if not shards:
         return []
@@ -131,9 +135,10 @@ def regroupings(
     common, name = (run, [shard["shard"] for shard in shards], partitions), digest(shard_set(shards), pl.__version__)
     wanted: list[Regrouping] = [ById(*common, name)] if columns and columns.id else []
     kept = columns.by if columns else ()
-    for by in dict.fromkeys(one if one == HOST else str(find(kept, one)) for one in settings.by):
-        own = digest(name, by, settings.threshold, share_read)
-        wanted.append(ByGroup(*common, own, by, None if by == HOST else kept.index(by), settings, share_read))
+    pages = sum(shard["pages"] for shard in shards)
+    for by in dict.fromkeys(find(kept, one) or HOST for one in settings.by):
+        own, place = digest(name, by, settings.threshold, read), kept.index(by) if by in kept else None
+        wanted.append(ByGroup(*common, own, by, place, settings, read, pages))
     return wanted
 
 

@@ -3,7 +3,7 @@
 import logging
 import math
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Collection, Generator, Sequence
 from contextlib import closing
 from dataclasses import asdict, replace
 from typing import Any
@@ -11,6 +11,7 @@ from typing import Any
 from conv_attn.classifier.folder import ClassifierFolder
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.prevalence.counted import counted_estimate
+from conv_attn.prevalence.intervals import Read
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as store
 from conv_attn.prevalence.scan.duplicates import Plan, survivors
@@ -44,7 +45,7 @@ class ScanRun:
         begun: Record = run.stages().get("scan", {}) if run.has_units(SCAN) else {}
         listing = list_sources(settings, begun.get("inputs", {}).get("columns", {}).get("by", ()))
         settings, listed, earlier = listing.settled(settings), listing.shards, begun.get("settings", {})
-        self.listed, self.shards, self.columns = len(listed), listed[: settings.shards], listing.columns
+        self.listing, self.shards, notices = listing, listed[: settings.shards], [*notices, *listing.notices]
         unset, settings = settings.by_size, settings.sized(len(self.shards), earlier)
         self.settings, self.folder = settings, run
         if len(self.shards) >= LARGE_SHARDS and unset:
@@ -69,8 +70,11 @@ class ScanRun:
         self.record: ScanRecord = {"settings": recorded, "inputs": inputs, "notices": notices}
         self.footers = Footers(run, SCAN.units)
         self.committed = checked_counts(run, self.footers.read())
+        failed = store.failures(run)
+        self.replaced = store.of_replaced_files(listed, self.committed, failed)
+        self.committed = [shard for shard in self.committed if shard["shard"] not in self.replaced]
         done = {shard["shard"] for shard in self.committed}
-        self.failed_before = {name: cause for name, cause in store.failures(run).items() if name not in done}
+        self.failed_before = {name: cause for name, cause in failed.items() if name not in done}
         self.failures = Failures([shard for shard in self.shards if shard.name not in done], self.failed_before)
         self.unread = self.failures.queue
         covers = done <= {shard.name for shard in self.shards}
@@ -114,13 +118,14 @@ class ScanRun:
             "failed": len(failed),
             "failures": dict(list(failed.items())[-FAILURES_SHOWN:]),
             "waiting": f"{limit}. The scan waits for up to {PATIENCE / 60:.0f} minutes" if waiting else None,
-            "counted": counted_estimate(
-                done, self.settings.random_share, self.settings.share_read(len(done), self.listed)
-            ),
+            "counted": counted_estimate(done, self.settings.random_share, self._read_so_far(done, failed)),
         }
 
     def run(self, stream: Callable[[], Outcomes], deduplicate: Callable[[Plan], None], regroup: Regroup) -> None:
         self.folder.begin(SCAN, self.record)
+        for name in self.replaced:
+            self.folder.delete(store.dropped_name(name))
+            self.folder.delete(store.unit_name(name))
         if self.committed:
             log.info("scan: resuming; %d of %d shards are done.", len(self.committed), len(self.shards))
         if self.settings != self.unit_settings:
@@ -181,9 +186,12 @@ class ScanRun:
     def _plan(self) -> Plan:
         return Plan.of(self.folder, self.committed, self.settings.dedup, self.settings.threshold)
 
-    def _regroupings(self) -> list[Regrouping]:
-        read = self.settings.share_read(len(self.committed), self.listed)
-        return regroupings(self.folder, self.committed, self.settings, self.columns, read)
+    def _read_so_far(self, done: Sequence[Counts], failed: Collection[str]) -> Read:
+        return self.listing.read(self.settings, {shard["shard"] for shard in done}, failed)
+
+    def _regroupings(self, failed: Collection[str] = ()) -> list[Regrouping]:
+        read = self._read_so_far(self.committed, failed)
+        return regroupings(self.folder, self.committed, self.settings, self.listing.columns, read)
 
     def _summarize(self, deduplicate: Callable[[Plan], None], regroup: Regroup) -> None:
         shards = self.committed = at_threshold(self.folder, self.footers.save(), save=True)
@@ -201,9 +209,11 @@ class ScanRun:
                 deduplicate(self._plan())
             left = survivors(self.folder, shards)
             duplicates = sum(one["pages"] for one in shards) - sum(one["pages"] for one in left)
-        delete_others(self.folder, wanted := self._regroupings())
+        delete_others(self.folder, wanted := self._regroupings(self.failed))
         for one in wanted:
             regroup(one)
-        ledger = build_ledger(shards, self.failed, self.listed, duplicates)
+        ledger = build_ledger(shards, self.failed, len(self.listing.shards), duplicates)
+        if self.settings.is_corpus:
+            ledger["shards"]["read"] = self._read_so_far(shards, self.failed)._asdict()
         self.folder.write_json(store.LEDGER, ledger | {"repeated_ids": repeated_ids(self.folder)})
         write_prevalence(self.folder, shards, left)

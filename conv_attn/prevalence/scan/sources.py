@@ -1,16 +1,18 @@
 """What a scan's sources stand for: the shards of a crawl, or of a corpus of rows."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest
+from conv_attn.prevalence.intervals import OF_A_CRAWL, Read
 from conv_attn.prevalence.settings import ScanSettings
 from conv_attn.rows.columns import HOST, Columns
 from conv_attn.rows.files import find_row_files
 from conv_attn.rows.shards import row_shards
 from conv_attn.warc.shards import Shard, list_shards
+from conv_attn.wording import plural, some
 
 log = logging.getLogger(__name__)
 
@@ -22,6 +24,16 @@ class Listing:
     files: set[str]
     """Their names. A damaged Parquet file may have more shards once it is replaced."""
     columns: Columns | None = None
+    notices: Sequence[str] = ()
+
+    def read(self, settings: ScanSettings, done: Collection[str], failed: Collection[str]) -> Read:
+        """Takes the names of shards."""
+        if not settings.is_corpus:
+            return OF_A_CRAWL
+        sizes: tuple[list[float], ...] = [], [], []
+        for shard in self.shards:
+            sizes[0 if shard.name in done else 1 if shard.name in failed else 2].append(shard.size)
+        return Read.of(*sizes)
 
     def settled(self, settings: ScanSettings) -> ScanSettings:
         usual = replace(settings, population="corpus" if self.columns else "crawl")
@@ -37,7 +49,7 @@ def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
     """`kept` are the columns of `--by` that a scan has begun with."""
     found = {source: find_row_files(source) for source in settings.sources}
     given = Columns(settings.text_column, settings.id_column, settings.url_column, (*kept, *settings.by))
-    others = [source for source, files in found.items() if not files]
+    others = [source for source, one in found.items() if not one.files]
     if others:
         shards = list_shards(others, settings.seed, settings.mirror)
         if len(others) < len(found):
@@ -47,7 +59,7 @@ def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
         return Listing(shards, {shard.name for shard in shards})
     if settings.mirror:
         raise UserError("--mirror says where a dump or a listing is read from, and no source is one. Leave it out.")
-    parts = row_shards([file for files in found.values() for file in files], given, settings.seed)
+    parts = row_shards([file for one in found.values() for file in one.files], given, settings.seed)
     columns = parts[0].columns
     log.info(
         "scan: the text is in '%s'; ids are %s; URLs are %s.",
@@ -55,4 +67,6 @@ def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
         f"in '{columns.id}'" if columns.id else "FILE:ROW, for want of an --id-column",
         f"in '{columns.url}'" if columns.url else "unknown, for want of a --url-column",
     )
-    return Listing(parts, {part.file_name for part in parts}, columns)
+    passed_over = [name for one in found.values() for name in one.passed_over]
+    notice = f"The scan passed over {plural(len(passed_over), 'file')}, which no figure covers: {some(passed_over, 3)}."
+    return Listing(parts, {part.file_name for part in parts}, columns, [notice] * bool(passed_over))

@@ -22,7 +22,6 @@ from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.prevalence.results import Trial
 from conv_attn.prevalence.scan.shard import screen_page
 from conv_attn.prevalence.settings import PlanSettings, ScanSettings
-from conv_attn.rows.shards import RowShard
 from conv_attn.warc.pages import Page, Tally
 from conv_attn.warc.shards import Shard, default_connections
 from conv_attn.warc.stream import DamagedShardError
@@ -137,7 +136,7 @@ def run_trial(
     called = passes * (scoring.hits * bool(reading.passed) + 0.5) / (scoring.pages + 1)
     if not trained and train:
         passes, called = train.screen_pass, FALSE_ALARMS["pages" if train.on_pages else "corpora"]
-    scale = _size_beside_trial(shards)
+    scale = fmean(shard.size for shard in shards) / fmean(shard.size for shard in shards[:SHARDS])
     return {
         "listed": len(shards),
         "is_remote": not all(shard.is_local for shard in shards),
@@ -153,9 +152,3 @@ def run_trial(
         "passes_screen": passes,
         "false_alarms": max(called / 2, called - plan.rate),
     }
-
-
-def _size_beside_trial(shards: Sequence[Shard]) -> float:
-    """The mean shard's, over that of those which were tried. Unlike a crawl's, a corpus's files differ widely."""
-    sizes = [shard.file.size / shard.parts for shard in shards if isinstance(shard, RowShard)]
-    return fmean(sizes) / fmean(sizes[:SHARDS]) if sizes else 1.0
