@@ -128,7 +128,8 @@ def test_a_corpus_is_covered_however_its_files_are_sorted(listed, drawn, order, 
         found = counted_estimate(shards, 0.05, Read.of(sizes[read], [], sizes[others]))
         high = found["ci_high" if order in usual or drawn < 30 else "ci_high_no_assumption"]
         covered += found["ci_low"] - 1e-12 <= (passed + hidden).sum() / sizes.sum() <= high + 1e-12
-    assert covered >= 0.93 * 200
+    # Three standard errors below 95%.
+    assert covered > 0.9 * 200
 
 
 def test_a_shard_that_failed_may_hold_anything():
