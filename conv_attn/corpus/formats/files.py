@@ -1,31 +1,24 @@
-"""Reads one file as documents. Its first lines tell its format, and its name only where they cannot."""
+"""Opens one file, and hands its rows or lines to the reader of its format."""
 
 import re
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import partial
-from itertools import chain, islice
+from itertools import islice
 from typing import IO, Any
 
-from conv_attn.corpus.documents import Document, Turn, join_turns
+from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import decoding, office, tables
-from conv_attn.corpus.formats.bnc import read_bnc
-from conv_attn.corpus.formats.chat import read_chat
-from conv_attn.corpus.formats.cues import TIMING, read_cues
-from conv_attn.corpus.formats.labelled import read_labelled
-from conv_attn.corpus.formats.rev import read_nlp
-from conv_attn.corpus.formats.structured import Records, json_documents, parquet_records, record_documents
-from conv_attn.corpus.formats.tables import has_transcript_header
+from conv_attn.corpus.formats.structured import Records, parquet_records, record_documents
 from conv_attn.corpus.formats.textgrid import Grid, named_tracks, read_grid
-from conv_attn.corpus.formats.timed import by_time
+from conv_attn.corpus.formats.texts import from_lines, limited
 from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Reading
 from conv_attn.errors import UserError, first_line
-from conv_attn.io.endings import BINARY, BY_ENDING, CODE, Kind, ending
+from conv_attn.io.endings import BINARY, BY_ENDING, ending
 
 Opener = Callable[[], IO[bytes]]
 
-TOO_LONG = "is over 10 million characters long"
 _UNREAD = {
     rb"%PDF-": "It is a PDF. Save it as text",
     rb"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file. Save it as .docx or .xlsx, without a password",
@@ -34,16 +27,6 @@ _UNREAD = {
     rb"ooBinaryFile": "It is a binary Praat file. Save it as a text file",
     rb"version \S+git-lfs": "It is only a pointer of Git LFS. Fetch the file with `git lfs pull`",
 }
-HEAD_LINES = 8
-_FIRST_LINES: dict[Kind, str] = {
-    "cues": r"WEBVTT\b",
-    "chat": r"@(?:UTF8|Begin)$|@(?:Font|PID|Languages|Participants):",
-    "bnc": r"\*+ BNC Text ",
-    "textgrid": r'File type = "ooTextFile',
-    "nlp": r"(?i)token *\| *speaker\b",
-    "html": r"(?i)<!doctype html|<html\b",
-}
-_JSON_START = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:')
 
 
 class NoDocumentsError(UserError):
@@ -111,16 +94,16 @@ def _documents(file: Any, name: str, location: str, reading: Reading) -> Iterato
     elif BY_ENDING.get(ending(name)) == "html" and not decoding.marked_encoding(file):
         from conv_attn.warc.extract import decode_html
 
-        page = _limited([decode_html(file.read(4 * MOST_CHARACTERS), None)])
-        yield from _from_lines(iter(page[0].splitlines(keepends=True)), name, location, reading)
+        page = limited([decode_html(file.read(4 * MOST_CHARACTERS), None)])
+        yield from from_lines(iter(page[0].splitlines(keepends=True)), name, location, reading)
     else:
-        yield from _from_lines(decoding.text_lines(file, note), name, location, reading)
+        yield from from_lines(decoding.text_lines(file, note), name, location, reading)
 
 
 def _office(file: Any, name: str, location: str, reading: Reading) -> Iterator[Document]:
     kind = office.office_kind(file)
     if kind == "docx":
-        yield from _from_lines(iter(office.word_lines(file)), name, location, reading)
+        yield from from_lines(iter(office.word_lines(file)), name, location, reading)
         return
     if kind != "xlsx":
         raise ForeignError(None, "it is a zip archive. Unpack it, and give the folder.", "is a zip archive")
@@ -136,92 +119,3 @@ def _office(file: Any, name: str, location: str, reading: Reading) -> Iterator[D
             if not isinstance(error, ForeignError) or len(foreign) == len(sheets):
                 raise (foreign[0] if isinstance(error, ForeignError) else error) from None
     reading.note(location, Doubt(f"a sheet that {tables.NO_TEXT_COLUMN} was left out"), len(foreign))
-
-
-def _from_lines(stream: Iterator[str], name: str, location: str, reading: Reading) -> Iterator[Document]:
-    with nullcontext() if BY_ENDING.get(ending(name), "text") == "text" else _must_be_text():
-        head = _head(stream)
-        kind, note, rest = recognise(name, head), partial(reading.note, location), chain(head, stream)
-        if kind in ("json", "jsonl"):
-            yield from json_documents(rest, name, location, reading, by_line=kind == "jsonl")
-            return
-        if kind == "table":
-            yield from record_documents(
-                tables.delimited_records(rest, reading.domain, note), name, location, reading, "line"
-            )
-            return
-        lines = _limited(rest)
-
-    def transcript(turns: Iterable[Turn], written: Iterable[Turn] = (), suffix: str = "") -> Document:
-        return Document(name + suffix, reading.corpus, tuple(join_turns(turns)), verbatim=tuple(written))
-
-    if kind == "cues":
-        yield transcript(read_cues(lines, note))
-    elif kind == "chat":
-        yield transcript(*read_chat(lines, note))
-    elif kind == "bnc":
-        yield from (transcript(turns, written, f":{number}") for number, turns, written in read_bnc(lines))
-    elif kind == "textgrid":
-        yield transcript(by_time(read_grid("".join(lines), note).stretches))
-    elif kind == "nlp":
-        yield transcript(read_nlp(lines))
-    else:
-        text = "".join(lines)
-        if kind == "html":
-            from conv_attn.warc.extract import html_text
-
-            text = html_text(text)
-        read_as = "document" if kind == "code" or not text.strip() else reading.domain.read_as
-        turns = None if read_as == "document" else read_labelled(text.split("\n"), note, sure=read_as == "transcript")
-        yield transcript(turns) if turns else Document(name, reading.corpus, text)
-
-
-def _head(stream: Iterator[str]) -> list[str]:
-    """The first lines, up to a few that are not blank."""
-    head: list[str] = []
-    filled = 0
-    for line in islice(stream, 1000):
-        head.append(line)
-        if (filled := filled + bool(line.strip())) == HEAD_LINES:
-            break
-    return head
-
-
-@contextmanager
-def _must_be_text() -> Iterator[None]:
-    """Trees of source code hold the odd binary file, but a .vtt or a .jsonl that is not text is damaged."""
-    try:
-        yield
-    except ForeignError as error:
-        if error.kind != decoding.NOT_TEXT:
-            raise
-        raise FormatError(error.place, str(error)) from error
-
-
-def _limited(lines: Iterable[str]) -> list[str]:
-    kept, size = [], 0
-    for line in lines:
-        kept.append(line)
-        if (size := size + len(line)) > MOST_CHARACTERS:
-            raise ForeignError(len(kept), f"it {TOO_LONG}, too much for one document. Split it up.", TOO_LONG)
-    return kept
-
-
-def recognise(name: str, head: Sequence[str]) -> Kind:
-    if ending(name) in CODE:
-        return "code"
-    filled = [line.strip()[:1000] for line in head if line.strip()]
-    by_name = BY_ENDING.get(ending(name), "text")
-    if not filled:
-        return "jsonl" if by_name in ("json", "jsonl") else "text"
-    for kind, pattern in _FIRST_LINES.items():
-        if re.match(pattern, filled[0]):
-            return kind
-    if (
-        any(map(TIMING.fullmatch, filled[: HEAD_LINES if by_name == "text" and ending(name) != ".md" else 3]))
-        and by_name != "table"
-    ):
-        return "cues"
-    if by_name != "jsonl" and _JSON_START.match("\n".join(filled[:3])):
-        return "json"
-    return "table" if by_name == "text" and has_transcript_header(head) else by_name
