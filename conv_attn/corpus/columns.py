@@ -17,10 +17,10 @@ TEXT_AT_LAST = _words("messagetext playerline quote caption said words line conv
 """These also name other things, such as a line's number."""
 WHOLE_TRANSCRIPT = _words("transcript transcription dialogue dialog conversation")
 SPEAKER = _words(
-    "speaker speakername speakerlabel speakerid spk talker who participant participantname participantrole character "
-    "participantid"
+    "speaker speakername speakerdisplayname speakerlabel speakerid speakertag spk talker who participant "
+    "participantname participantrole character participantid"
 )
-MAYBE_SPEAKER = _words("name role from sender author user username person player actor channel")
+MAYBE_SPEAKER = _words("name role from sender sendername author user username person player actor channel")
 """Documents have these too."""
 CONVERSATION = _words(
     "conversationid conversation convid dialogueid dialogid callid meetingid interviewid transcriptid recordingid "

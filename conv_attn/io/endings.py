@@ -4,7 +4,9 @@ import re
 from pathlib import PurePath
 from typing import Literal
 
-Kind = Literal["code", "text", "html", "json", "jsonl", "table", "cues", "chat", "bnc", "textgrid", "nlp"]
+Kind = Literal[
+    "code", "text", "html", "json", "jsonl", "table", "cues", "ssa", "elan", "chat", "bnc", "textgrid", "nlp"
+]
 CODE = set(
     ".asm .bat .c .cc .cjs .clj .cmake .cpp .cs .css .cu .cxx .dart .el .erl .ex .f .f90 .go .h .hh .hpp .hs .java .jl "  # noqa: SIM905
     ".js .jsx .kt .lean .lisp .lua .m .mjs .ml .php .pl .pm .ps1 .py .r .rb .rs .rst .s .scala .sh .sql .swift .tcc "
@@ -17,6 +19,8 @@ BY_ENDING: dict[str, Kind] = {
     **dict.fromkeys((".jsonl", ".ndjson"), "jsonl"),
     **dict.fromkeys((".csv", ".tsv", ".tab"), "table"),
     **dict.fromkeys((".vtt", ".srt", ".sbv"), "cues"),
+    **dict.fromkeys((".ssa", ".ass"), "ssa"),
+    ".eaf": "elan",
     ".json": "json",
     ".cha": "chat",
     ".textgrid": "textgrid",

@@ -1,13 +1,10 @@
 """JSON, JSONL and Parquet as records, and records of any origin as documents, utterances or captions."""
 
-import gc
-import json
 import re
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice
+from itertools import chain, islice, pairwise
 from statistics import median
 from typing import Any, Literal
 
@@ -15,7 +12,6 @@ from conv_attn.corpus.columns import (
     END,
     OF_DOCUMENTS,
     SPEAKER,
-    WHOLE_TRANSCRIPT,
     Columns,
     find,
     lacks_text,
@@ -23,16 +19,14 @@ from conv_attn.corpus.columns import (
     wanted_columns,
 )
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.formats.labelled import read_labelled
-from conv_attn.corpus.formats.transcribe import is_transcribe, read_transcribe
+from conv_attn.corpus.formats import json_values
+from conv_attn.corpus.formats.nested import holds_records, read_record
 from conv_attn.corpus.formats.utterances import conversations
 from conv_attn.corpus.reading import Doubt, ForeignError, FormatError, Note, Reading
-from conv_attn.corpus.records import NoTextError, columns_of, to_document, turns_column
+from conv_attn.corpus.records import NoTextError, columns_of, turns_column
 from conv_attn.corpus.settings import Domain
 
 HEAD_RECORDS = 200
-MOST_JSON = 200_000_000
-"""Characters of a file that is one JSON value, and so is parsed whole."""
 NO_TEXT = "has no field that is called like a text"
 
 Records = Iterable[tuple[int, Any]]
@@ -61,7 +55,9 @@ def record_documents(records: Records, name: str, location: str, reading: Readin
             yield from conversations(chain(first, records), name, reading, note, unit, cues=shape == "captions")
             return
         for number, record in chain(first, records):
-            yield _document(record, f"{name}:{number}", f"{location}, {unit} {number}", reading)
+            yield from read_record(record, f"{name}:{number}", f"{location}, {unit} {number}", reading)
+    except RecursionError as error:
+        raise FormatError(f"{unit} {number}", json_values.TOO_DEEP) from error
     except ValueError as error:
         if isinstance(error, NoTextError) and number == first[0][0]:
             raise ForeignError(f"{unit} {number}", str(error), NO_TEXT) from error
@@ -72,42 +68,29 @@ def json_documents(
     lines: Iterator[str], name: str, location: str, reading: Reading, *, by_line: bool
 ) -> Iterator[Document]:
     """One object a line, or else one value: a conversation, or a list of records. `by_line` rules out the latter."""
-    numbered = ((number, line) for number, line in enumerate(lines, 1))
-    head: list[tuple[int, str]] = []
-    filled: list[str] = []
-    while len(filled) < 2 and (one := next(numbered, None)):
-        head.append(one)
-        filled += [one[1]] if one[1].strip() else []
-    if by_line or not filled or (len(filled) > 1 and _is_value(filled[0])):
-        records = ((number, _parse(line, number)) for number, line in chain(head, numbered) if line.strip())
+    numbered = enumerate(lines, 1)
+    filled = ((number, line) for number, line in numbered if line.strip())
+    head = list(islice(filled, 2))
+    if by_line or not head or (len(head) > 1 and json_values.is_value(head[0][1])):
+        records = ((number, json_values.parse(line, number)) for number, line in chain(head, filled))
         yield from record_documents(records, name, location, reading, "line")
         return
-    text = _whole(line for _, line in chain(head, numbered))
-    with _uncollected():
-        documents = list(_value_documents(_parse(text, 1), name, location, reading))
+    # The blank lines come back, for the sake of the lines' numbers.
+    start = ["\n" * (number - before - 1) + line for (before, _), (number, line) in pairwise([(0, ""), *head])]
+    del head
+    with json_values.uncollected():
+        value = json_values.parse(json_values.whole(chain(start, lines)), 1)
+        documents = list(_value_documents(value, name, location, reading))
     yield from documents
 
 
 def _value_documents(value: Any, name: str, location: str, reading: Reading) -> Iterator[Document]:
-    if isinstance(value, dict) and (inner := _wrapped_records(value, reading)):
-        value = inner
-    if isinstance(value, list):
-        yield from record_documents(enumerate(value, 1), name, location, reading, "item")
-    else:
-        for document in record_documents([(1, value)], name, location, reading, "line"):
-            yield replace(document, id=name) if document.id == f"{name}:1" else document
-
-
-@contextmanager
-def _uncollected() -> Iterator[None]:
-    """JSON has no cycles, yet the garbage collector would walk a large value again and again while it is in use."""
-    enabled = gc.isenabled()
-    gc.disable()
-    try:
-        yield
-    finally:
-        if enabled:
-            gc.enable()
+    if (records := holds_records(value, reading.domain)) is not None:
+        yield from record_documents(enumerate(records, 1), name, location, reading, "item")
+        return
+    record = {"items": value} if isinstance(value, list) else value
+    for document in record_documents([(1, record)], name, location, reading, "line"):
+        yield replace(document, id=name) if document.id == f"{name}:1" else document
 
 
 def parquet_records(file: Any, reading: Reading) -> Records:
@@ -119,66 +102,10 @@ def parquet_records(file: Any, reading: Reading) -> Records:
         yield from enumerate((record for batch in batches for record in batch.to_pylist()), 1)
 
 
-def _document(record: Any, name: str, where: str, reading: Reading) -> Document:
-    domain = reading.domain
-    if is_transcribe(record):
-        record = record | {"turns": [turn._asdict() for turn in read_transcribe(record)]}
-    document = to_document(record, name, reading.corpus, domain, domain.group_column)
-    column = columns_of(record, domain).text
-    sure = domain.read_as == "transcript"
-    if not isinstance(document.content, str):
-        if not column and domain.text_column != "text":
-            reading.note(where, "lacks the text column that was given, so its turns were read")
-    elif not document.is_empty and (sure or (domain.read_as == "auto" and plain(column) in WHOLE_TRANSCRIPT)):
-        try:
-            turns = read_labelled(document.content.splitlines(), partial(reading.note, where), sure=sure)
-        except FormatError as error:
-            raise ValueError(str(error)) from error
-        return replace(document, content=tuple(turns)) if turns else document
-    return document
-
-
-def _wrapped_records(value: dict[str, Any], reading: Reading) -> list[Any] | None:
-    """Those of `{"data": [...]}`."""
-    lists = [one for one in value.values() if isinstance(one, list) and one and isinstance(one[0], dict)]
-    try:
-        columns = columns_of(value, reading.domain)
-        has_content = isinstance(value.get(columns.text or ""), str) or turns_column(value, columns, reading.domain)
-    except ValueError:
-        return None
-    return lists[0] if len(lists) == 1 and not has_content else None
-
-
-def _whole(lines: Iterable[str]) -> str:
-    parts, size = [], 0
-    for line in lines:
-        parts.append(line)
-        if (size := size + len(line)) > MOST_JSON:
-            raise FormatError(len(parts), "one JSON value of over 200 MB cannot be streamed. Save it as JSONL.")
-    return "".join(parts)
-
-
-def _is_value(line: str) -> bool:
-    try:
-        json.loads(line)
-    except (ValueError, RecursionError):
-        return False
-    return True
-
-
-def _parse(text: str, first_line: int) -> Any:
-    try:
-        return json.loads(text.rstrip())
-    except json.JSONDecodeError as error:
-        raise FormatError(first_line + error.lineno - 1, f"not valid JSON ({error.msg}). Mend it.") from error
-    except (ValueError, RecursionError) as error:
-        raise FormatError(first_line, "this JSON is nested too deeply, or has too long a number.") from error
-
-
 def shape_of(head: Sequence[Any], domain: Domain, note: Note) -> Shape:
     """Raises ValueError where two readings are likely."""
     columns, names = columns_of(head[0], domain), list(head[0])
-    if not columns.text or turns_column(head[0], columns, domain):
+    if not columns.text or isinstance(head[0][columns.text], dict) or turns_column(head[0], columns, domain):
         return "documents"
     rows = [row for row in head if isinstance(row, dict)]
     if plain(columns.text) != plain(domain.text_column):

@@ -5,7 +5,7 @@ import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
-from itertools import chain, islice, pairwise
+from itertools import chain, dropwhile, islice, pairwise, starmap
 from typing import Any
 
 from conv_attn.corpus.columns import SPEAKER, TEXT, find_columns, lacks_text, plain
@@ -34,19 +34,27 @@ def has_transcript_header(head: Sequence[str]) -> bool:
 
 
 def delimited_records(lines: Iterable[str], given: ReadSettings, note: Note) -> Iterator[tuple[int, dict[str, str]]]:
-    lines = iter(lines)
+    numbered = dropwhile(lambda one: not one[1].strip(), enumerate(lines, 1))
+    if not (first := next(numbered, None)):
+        return
+    lines = starmap(_within_limit, chain([first], numbered))
     head = list(islice(lines, HEAD_ROWS))
-    splits = {delimiter: _split(head, delimiter) for delimiter in DELIMITERS}
+    splits = {delimiter: _split(head, delimiter, first[0]) for delimiter in DELIMITERS}
     fits = {
         one: max(((_fit(cells, given), len(cells)) for _, cells in rows), default=(0, 0))
         for one, rows in splits.items()
     }
     delimiter = max(fits, key=fits.__getitem__)
-    if not any(line.strip() for line in head):
-        return
     index = _header_index(splits[delimiter], given, "line")
     above = splits[delimiter][: index + 1]
-    yield from _records(above, _parse(chain(head[index + 1 :], lines), delimiter, index + 2), given, note, "line")
+    body = _parse(chain(head[index + 1 :], lines), delimiter, above[-1][0] + 1)
+    yield from _records(above, body, given, note, "line")
+
+
+def _within_limit(number: int, line: str) -> str:
+    if len(line) > MOST_CHARACTERS:
+        raise FormatError(number, "this row is over 10 million characters long. Split it up.")
+    return line
 
 
 def sheet_records(rows: Iterable[Row], given: ReadSettings, note: Note) -> Iterator[tuple[int, dict[str, str]]]:
@@ -59,10 +67,10 @@ def sheet_records(rows: Iterable[Row], given: ReadSettings, note: Note) -> Itera
         yield from _records(head[: index + 1], body, given, note, "row")
 
 
-def _split(lines: Sequence[str], delimiter: str) -> list[Row]:
+def _split(lines: Sequence[str], delimiter: str, first: int = 1) -> list[Row]:
     """Each line by itself, which is enough to find a header."""
     readers = (csv.reader([line[:100_000].rstrip("\n")], delimiter=delimiter, skipinitialspace=True) for line in lines)
-    return [(number, next(reader, [])) for number, reader in enumerate(readers, 1)]
+    return [(number, next(reader, [])) for number, reader in enumerate(readers, first)]
 
 
 class _Fit(IntEnum):

@@ -11,30 +11,39 @@ from conv_attn.corpus.formats import decoding, tables
 from conv_attn.corpus.formats.bnc import read_bnc
 from conv_attn.corpus.formats.chat import read_chat
 from conv_attn.corpus.formats.cues import TIMING, read_cues
+from conv_attn.corpus.formats.elan import read_eaf
 from conv_attn.corpus.formats.labelled import read_labelled
 from conv_attn.corpus.formats.rev import read_nlp
+from conv_attn.corpus.formats.ssa import read_ssa
 from conv_attn.corpus.formats.structured import json_documents, record_documents
 from conv_attn.corpus.formats.tables import has_transcript_header
 from conv_attn.corpus.formats.textgrid import read_grid
 from conv_attn.corpus.formats.timed import by_time
-from conv_attn.corpus.reading import MOST_CHARACTERS, ForeignError, FormatError, Reading
+from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Reading
+from conv_attn.corpus.settings import ReadSettings
 from conv_attn.io.endings import BY_ENDING, CODE, Kind, ending
 
 TOO_LONG = "is over 10 million characters long"
+NO_COLUMNS = Doubt("--text-column was given, but a file has no columns, and was read whole")
 HEAD_LINES = 8
+MOST_BLANK_LINES = 1_000_000
+"""In a row."""
 _FIRST_LINES: dict[Kind, str] = {
     "cues": r"WEBVTT\b",
+    "ssa": r"(?i)\[Script Info\]$",
     "chat": r"@(?:UTF8|Begin)$|@(?:Font|PID|Languages|Participants):",
     "bnc": r"\*+ BNC Text ",
     "textgrid": r'File type = "ooTextFile',
     "nlp": r"(?i)token *\| *speaker\b",
     "html": r"(?i)<!doctype html|<html\b",
 }
+_ELAN_START = re.compile(r"(?:<\?xml[^>]*>\s*)?<ANNOTATION_DOCUMENT\b")
 _JSON_START = re.compile(r'\[?\s*\{\s*"[^"\n]*"\s*:')
 
 
 def from_lines(stream: Iterator[str], name: str, location: str, reading: Reading) -> Iterator[Document]:
     with nullcontext() if BY_ENDING.get(ending(name), "text") == "text" else _must_be_text():
+        stream = _without_endless_blanks(stream)
         head = _head(stream)
         kind, note, rest = recognise(name, head), partial(reading.note, location), chain(head, stream)
         if kind in ("json", "jsonl"):
@@ -46,12 +55,17 @@ def from_lines(stream: Iterator[str], name: str, location: str, reading: Reading
             )
             return
         lines = limited(rest)
+    note(NO_COLUMNS, int(reading.domain.text_column != ReadSettings.text_column))
 
     def transcript(turns: Iterable[Turn], written: Iterable[Turn] = (), suffix: str = "") -> Document:
         return Document(name + suffix, reading.corpus, tuple(join_turns(turns)), verbatim=tuple(written))
 
     if kind == "cues":
         yield transcript(read_cues(lines, note))
+    elif kind == "ssa":
+        yield transcript(read_ssa(lines, note))
+    elif kind == "elan":
+        yield transcript(read_eaf("".join(lines), note))
     elif kind == "chat":
         yield transcript(*read_chat(lines, note))
     elif kind == "bnc":
@@ -71,13 +85,24 @@ def from_lines(stream: Iterator[str], name: str, location: str, reading: Reading
         yield transcript(turns) if turns else Document(name, reading.corpus, text)
 
 
+def _without_endless_blanks(lines: Iterable[str]) -> Iterator[str]:
+    filled = 0
+    for number, line in enumerate(lines, 1):
+        if not line.isspace():
+            filled = number
+        elif number - filled > MOST_BLANK_LINES:
+            raise FormatError(filled + 1, "over a million blank lines begin here. Remove them.")
+        yield line
+
+
 def _head(stream: Iterator[str]) -> list[str]:
     """The first lines, up to a few that are not blank."""
     head: list[str] = []
-    filled = 0
+    filled = size = 0
     for line in islice(stream, 1000):
         head.append(line)
-        if (filled := filled + bool(line.strip())) == HEAD_LINES:
+        filled, size = filled + bool(line.strip()), size + len(line)
+        if filled == HEAD_LINES or size > MOST_CHARACTERS:
             break
     return head
 
@@ -117,6 +142,8 @@ def recognise(name: str, head: Sequence[str]) -> Kind:
         and by_name != "table"
     ):
         return "cues"
+    if _ELAN_START.match("".join(filled[:2])):
+        return "elan"
     if by_name != "jsonl" and _JSON_START.match("\n".join(filled[:3])):
         return "json"
     return "table" if by_name == "text" and has_transcript_header(head) else by_name

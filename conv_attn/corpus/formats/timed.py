@@ -1,5 +1,6 @@
-"""Puts the speech of several tracks into one order."""
+"""Reads times, and puts the speech of several tracks into one order."""
 
+import re
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -7,6 +8,9 @@ from conv_attn.corpus.documents import Turn, join_turns
 
 PAUSE = 0.5
 """Seconds of silence that end a phrase."""
+_NUMBER = r"(\d{1,20}(?:[.,]\d+)?)"
+_CLOCK = re.compile(rf"(?:(?:(\d{{1,9}}):)?(\d{{1,9}}):)?{_NUMBER}(?:s|:\d+)?")
+_PERIOD = re.compile(rf"PT(?:{_NUMBER}H)?(?:{_NUMBER}M)?(?:{_NUMBER}S)?")
 
 
 class Stretch(NamedTuple):
@@ -14,6 +18,14 @@ class Stretch(NamedTuple):
     end: float
     speaker: str
     text: str
+
+
+def seconds(time: str) -> float | None:
+    """Of `2.5`, `2.5s`, `00:00:02,500` or `PT2.5S`."""
+    if not (found := _CLOCK.fullmatch(time) or _PERIOD.fullmatch(time)):
+        return None
+    hours, minutes, rest = (float(part.replace(",", ".")) for part in found.groups("0"))
+    return 3600 * hours + 60 * minutes + rest
 
 
 def by_time(stretches: Iterable[Stretch]) -> list[Turn]:
