@@ -18,7 +18,8 @@ def written(path, *casts):
     records = (
         {
             "turns": [
-                {"speaker": who, "text": f"This is turn {turn} of talk {talk}. " * 9} for turn, who in enumerate(cast)
+                {"speaker": who, "text": " ".join(f"Point {talk}{turn}{point}." for point in range(20))}
+                for turn, who in enumerate(cast)
             ]
         }
         for talk, cast in enumerate(casts)

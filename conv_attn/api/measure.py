@@ -19,8 +19,9 @@ from conv_attn.attention.precision import is_half, precision_of
 from conv_attn.attention.reducer import Measured
 from conv_attn.attention.settings import AnalysisSettings
 from conv_attn.attention.tables import documents_table, stack
+from conv_attn.corpus.census import Census, place
 from conv_attn.corpus.documents import Document
-from conv_attn.corpus.reading import Census
+from conv_attn.corpus.reading import Doubt, Reading
 from conv_attn.corpus.records import to_document
 from conv_attn.corpus.sampling import Account, Documents, check_groups
 from conv_attn.corpus.settings import Domain, ReadSettings, choose_baselines
@@ -208,3 +209,11 @@ class _Texts:
                 yield document
         for doubt in census.doubts(unusable=0):
             log.warning("%s: %s.", self.name, doubt)
+        reading = Reading(self.name, Domain(sources=()))
+        for _, first, symptom, times in census.misread({}):
+            where = f"text {place('', first)}"
+            doubt = Doubt(symptom.replace("see --read-as", "if so, give it as `turns`"))
+            reading.note(f"{self.name}, {where}", doubt, times, place=where)
+        if reading.notes:
+            account: Account = {"source": "its texts", "files": 0, "passed_over": 0, "files_read": 0, "complete": True}
+            self.account = [account | {"documents": census.documents, "notes": reading.notes, "places": reading.places}]

@@ -57,7 +57,9 @@ class TrainingSources:
         labelled = frozenset(digest(text) for one in self.audited.values() for text in (one.text, one.text.strip()))
         self.by_role = {
             role: RoleDocuments(
-                Corpus(_domain(role, settings), settings.seed, own_groups=settings.on_pages),
+                Corpus(
+                    _domain(role, settings), settings.seed, own_groups=settings.on_pages, look_alikes=role != "positive"
+                ),
                 [
                     Document(one.id, AUDIT, f"{one.title}\n{one.text}".strip(), one.host)
                     for one in self.audited.values()

@@ -4,10 +4,8 @@ import logging
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
-from itertools import groupby, islice
 
-from conv_attn.corpus.documents import Document, Turn
-from conv_attn.corpus.markup import is_stage_direction
+from conv_attn.corpus.documents import Document
 from conv_attn.corpus.settings import Domain
 
 log = logging.getLogger(__name__)
@@ -43,13 +41,26 @@ class Reading:
     quiet: bool = False
     own_groups: bool = False
     """Whether a preset gives its own groups, whatever the domain's `group_by`."""
+    file: str = ""
+    """The name of the part that is being read."""
+    places: dict[str, list[str]] = field(default_factory=dict)
+    """The first few files that each doubt concerns."""
+    doubted: dict[str, set[str]] = field(default_factory=dict)
+    """Every file with its doubts."""
     _noted: Counter[str] = field(default_factory=Counter)
 
-    def note(self, where: str, what: str, times: int = 1) -> None:
-        """`what` goes into the run folder, so it quotes nothing from the source. The log names the first few places."""
+    def note(self, where: str, what: str, times: int = 1, *, place: str = "") -> None:
+        """`what` goes into the run folder, so it quotes nothing from the source. The log names the first few places.
+
+        `where` may be a whole path or URL, so a doubt is stored with `place`, or else with the file that is being read.
+        """
         if times:
             self.notes[what] += times
             self._noted[what] += 1
+            if isinstance(what, Doubt):
+                self.doubted.setdefault(self.file, set()).add(what)
+                if place := place or ("" if self.domain.private else self.file):
+                    self.places[what] = list(dict.fromkeys([*self.places.get(what, ()), place]))[:LOGGED_NOTES]
             if self._noted[what] <= LOGGED_NOTES and not self.quiet:
                 level = logging.WARNING if isinstance(what, Doubt) else logging.INFO
                 log.log(level, "%s: %s%s.", where, what, f" ({times:,} times)" if times > 1 else "")
@@ -113,29 +124,3 @@ MONOLOGUES = Doubt(
     "recognised: `conv-attn preview` shows what is read"
 )
 MOSTLY_ODD = Doubt("most records of this public corpus were odd, empty or missing, and were skipped")
-
-
-@dataclass
-class Census:
-    """What no single document shows of a source: that most of it was unusable, or that its conversations are none."""
-
-    documents: int = 0
-    transcripts: int = 0
-    monologues: int = 0
-
-    def add(self, document: Document) -> None:
-        self.documents += 1
-        if not isinstance(document.content, str):
-            self.transcripts += 1
-            self.monologues += _is_monologue(document.content)
-
-    def doubts(self, unusable: int) -> dict[Doubt, int]:
-        """Each with the number of documents that it concerns."""
-        found = {MONOLOGUES: self.monologues} if 2 * self.monologues > self.transcripts else {}
-        return found | ({MOSTLY_ODD: unusable} if unusable > self.documents else {})
-
-
-def _is_monologue(turns: tuple[Turn, ...]) -> bool:
-    """Turns of unknown speakers may each be another's."""
-    spoken = (turn.speaker for turn in turns if turn.text.strip() and not is_stage_direction(turn.speaker))
-    return len(list(islice(groupby(speaker or number for number, speaker in enumerate(spoken)), 2))) < 2

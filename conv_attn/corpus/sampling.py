@@ -11,6 +11,7 @@ from conv_attn.corpus.documents import Document
 from conv_attn.corpus.reading import Doubt
 from conv_attn.errors import UserError
 from conv_attn.io.hashing import rank
+from conv_attn.wording import listed
 
 Item = TypeVar("Item")
 
@@ -30,6 +31,8 @@ class Account(TypedDict, total=False):
     documents: int
     complete: bool
     notes: Counter[str]
+    places: dict[str, list[str]]
+    """For a note that is a doubt, the first few files that it concerns."""
 
 
 class SampleNotes(TypedDict):
@@ -166,8 +169,15 @@ def reading_cautions(name: str, sample: Sample[Any]) -> Iterator[str]:
                 f"{name} is drawn from part of {one['source']}: {one['documents']:,} documents, from the start of "
                 f"{one['files_read']:,} of its {one['files']:,} files. max_read sets how many."
             )
-        if doubts := [f"{what} ({times:,})" for what, times in one["notes"].items() if isinstance(what, Doubt)]:
+        if doubts := [_with_places(what, one) for what in one["notes"] if isinstance(what, Doubt)]:
             yield f"{name}, in {one['source']}: {'; '.join(doubts)}."
+
+
+def _with_places(doubt: Doubt, account: Account) -> str:
+    times, places = account["notes"][doubt], account.get("places", {}).get(doubt, [])
+    if places in ([], [account["source"]]):
+        return f"{doubt} ({times:,})"
+    return f"{doubt} ({times:,}{', first in' if times > len(places) else ', in'} {listed(places)})"
 
 
 def describe_counts(counts: dict[str, int]) -> str:

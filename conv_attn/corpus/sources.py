@@ -8,11 +8,12 @@ from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from itertools import count, islice
 
+from conv_attn.corpus.census import Census, place
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.file_source import Listing, file_sources
 from conv_attn.corpus.presets.odd_records import UNUSABLE
 from conv_attn.corpus.privacy import discreetly, disguised, source_alias
-from conv_attn.corpus.reading import MOST_CHARACTERS, Census, Part, Reading, Source
+from conv_attn.corpus.reading import MOST_CHARACTERS, Part, Reading, Source
 from conv_attn.corpus.remote import is_remote_source, open_remote
 from conv_attn.corpus.sampling import Account
 from conv_attn.corpus.settings import Domain, ReadSettings
@@ -26,9 +27,9 @@ SPREAD = 32
 class Corpus:
     """Lists its files at once, so that a missing one is an early error, and streams them on demand."""
 
-    def __init__(self, domain: Domain, seed: int = 0, *, own_groups: bool = False) -> None:
-        """`seed` chooses the files of a source that is not read whole."""
-        self.domain, self.seed, self.own_groups = domain, seed, own_groups
+    def __init__(self, domain: Domain, seed: int = 0, *, own_groups: bool = False, look_alikes: bool = False) -> None:
+        """`seed` chooses the files of a source that is not read whole. `look_alikes` may resemble transcripts."""
+        self.domain, self.seed, self.own_groups, self.look_alikes = domain, seed, own_groups, look_alikes
         opened, listings = {}, []
         for number, source in enumerate(dict.fromkeys(domain.sources), 1):
             with discreetly(domain, number):
@@ -54,8 +55,11 @@ class Corpus:
         reading = Reading(source.name, self.domain, self.skipped, own_groups=self.own_groups)
         name = source_alias(listed) if self.domain.private else source.name
         self.account.append({"source": name, "files": len(source.parts), "passed_over": source.passed_over})
+        self.account[-1]["places"] = reading.places
         stream = self._usable(read_source(source, reading, self.seed, self.account[-1]))
-        census, skipped_before = Census(), self.skipped.copy()
+        # A preset's converter knows what is a document.
+        census = Census(as_documents=self.look_alikes or self.domain.read_as == "document" or bool(source.credit))
+        skipped_before = self.skipped.copy()
         # A preview stops after a few documents, and is told about those.
         with suppress(GeneratorExit):
             for number in count(1):
@@ -63,9 +67,15 @@ class Corpus:
                     document = next(stream, None)
                 if document is None:
                     break
-                census.add(document)
                 document = replace(document, listed=listed) if listed else document
-                yield disguised(document, number, source.name, self._content) if self.domain.private else document
+                document = disguised(document, number, source.name, self._content) if self.domain.private else document
+                census.add(document, reading.file)
+                yield document
+        reading.file = ""
+        for file, first, symptom, times in census.misread(reading.doubted):
+            where = first if self.domain.private else place(file, first)
+            shown = where if self.domain.private or file == name else f"{name}, {where}"
+            reading.note(shown, symptom, times, place=where)
         skipped = self.skipped - skipped_before
         for doubt, times in census.doubts(sum(skipped[why] for why in UNUSABLE) if source.credit else 0).items():
             reading.note(name, doubt, times)
@@ -138,6 +148,7 @@ class _Portion:
         for counter, earlier in zip(counters, self.counted, strict=True):
             counter -= earlier
         before = [counter.copy() for counter in counters]
+        reading.file = self.part.name
         documents = self.part.read(reading)
         for document in islice(documents, self.taken, more and self.taken + more):
             self.taken += 1
