@@ -354,7 +354,7 @@ def test_read_as_settles_a_doubt(tmp_path, cli):
         ("a.TextGrid", EXPORTS["long.TextGrid"](TALK).replace("size = 3", "size = 2", 1), r"line \d\d: there is more"),
         ("a.nlp", "token|speaker\nHi|1\nYo\n", "line 3: it has 1 fields"),
         ("a.json", '{\n"turns": [\n{"speaker": "A"\n"text": "x"}]}', "line 4: not valid JSON"),
-        ("a.json", '{"results": {"transcripts": [], "items": [{"type": "x"}]}}', "Transcribe lacks 'alternatives'"),
+        ("a.json", '{"results": {"transcripts": [], "items": [{"type": "x"}]}}', "line 1: there is neither 'text'"),
         ("a.csv", 'speaker,text\nA,Hi\nB,"Yo\nA,No\n', "line 3: a quotation mark"),
         ("a.csv", 'speaker,text\nA,"Hi\nthere"\nB,Yo, you\n', "line 4: it has 3 cells and the header 2"),
         ("a.csv", "speaker,text\nA,Hi\nB\n", "line 3: it has 1 cells"),

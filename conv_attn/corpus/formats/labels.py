@@ -13,8 +13,6 @@ _STAMP_BEFORE = rf"{STAMP.pattern}[\s\-\u2013|]{{0,8}}"
 _BEFORE = rf"(?:{_STAMP_BEFORE})?(?:>> ?|- )?"
 _WHO = r"(?P<who>[^\s:][^:]{0,59}?)"
 _COLON = re.compile(rf"{_BEFORE}{_WHO}(?:\s{{0,8}}{STAMP.pattern})?\s?(?::(?![/\d])|\uff1a)(?P<said>.*)")
-_STAMP_LAST = re.compile(rf"{_WHO}(?P<gap>\s{{1,12}})(?:[-\u2013|] )?{STAMP.pattern}")
-_STAMP_FIRST = re.compile(rf"{_STAMP_BEFORE}(?<=\s){_WHO}")
 _BOLD = re.compile(rf"^({_BEFORE})(\*\*|__)([^*]{{1,80}}?)\2")
 _ZOOM_CHAT = re.compile(r"From (.+?)(?: [Tt]o .+)?")
 _PARTICLES = {"al", "bin", "da", "de", "del", "den", "der", "di", "du", "la", "le", "of", "the", "van", "von"}
@@ -52,16 +50,6 @@ def colon_label(line: str) -> Label | None:
     if STAMP.match(line) and (chat := _ZOOM_CHAT.fullmatch(speaker)):
         speaker = chat[1]
     return Label(speaker, found["said"].strip(), is_name(speaker))
-
-
-def label_above(line: str) -> Label | None:
-    """`Ann   0:03`, `[Ann] 10:00:03` or `00:00:03 Ann` on a line of its own, as Teams, Otter, Zoom and Word write."""
-    found = _STAMP_LAST.fullmatch(line.strip()) or _STAMP_FIRST.fullmatch(line.strip())
-    if not found or found["who"].endswith(",") or (found.re is _STAMP_FIRST and found["who"][-1] in ".?!"):
-        return None
-    speaker = _unwrapped(found["who"])
-    set_apart = found.groupdict().get("gap", " ") != " " or speaker != found["who"]
-    return Label(speaker, "", set_apart or is_name(speaker))
 
 
 def speakers_among(labels: Iterable[Label | None], lines: int, *, sure: bool = False) -> set[str]:
