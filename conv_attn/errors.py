@@ -13,3 +13,7 @@ def first_line(error: BaseException) -> str:
     """A library's error, short enough to quote inside a message of ours."""
     lines = str(error).strip().splitlines()
     return lines[0].rstrip(".") if lines else type(error).__name__
+
+
+class WriteError(LostWorkError):
+    """A file could not be written, as on a full disk. That is no fault of the work's input."""

@@ -25,6 +25,11 @@ def without_formulas(cell: str) -> str:
     return _FORMULA.sub(r"\1'", cell)
 
 
+def printable(text: str) -> str:
+    """Shows control characters as escapes, so that no document or file name can drive a terminal."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
 def never_a_number(cell: str) -> str:
     """Excel would round an id that happens to look like one."""
     return f"'{cell}" if re.fullmatch(r"\d+(e\d+)?", cell) else cell

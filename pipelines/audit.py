@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import Any
 
 from conv_attn.errors import UserError
-from conv_attn.prevalence.audit.run import audits_of
+from conv_attn.prevalence.audit.run import AuditRun, audits_of
 from conv_attn.prevalence.judge import JudgeSpec, Verdict, open_judge
 from conv_attn.prevalence.judge.local import count_weights
 from conv_attn.prevalence.judge.vllm_options import CPU_OVERHEAD_BYTES, has_cpu_build
@@ -34,6 +34,8 @@ class Judging:
 
 
 class AuditStage(Stage[AuditSettings]):
+    audits: Sequence[AuditRun] = ()
+
     @cached_property
     def homes(self) -> dict[str, RunFolder]:
         """Each dump's folder: of those that the study scans, or else of the earlier ones."""

@@ -1,6 +1,8 @@
 """units -> Ray Data: select pages and find their turns -> one part a batch -> one file"""
 
+import signal
 from collections import Counter
+from contextlib import ExitStack
 
 from conv_attn.errors import UserError
 from conv_attn.io.storage import MANIFEST
@@ -12,7 +14,12 @@ from pipelines.visibility import check_visible
 
 
 def run_export(export: Export, *, verbose: bool) -> Counter[str]:
-    with connect(verbose=verbose):
+    with ExitStack() as stack:
+        stack.callback(export.sweep)
+        # Or `kill` and `ray job stop` would end the process where it stands.
+        stack.callback(signal.signal, signal.SIGTERM, signal.getsignal(signal.SIGTERM))
+        stack.enter_context(connect(verbose=verbose))
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
         nodes = cluster_nodes()
         if not any(node.cpus for node in nodes):
             raise UserError("export needs a CPU to read the run, and the cluster offers none. Add a worker node.")

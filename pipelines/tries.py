@@ -11,7 +11,7 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import Any
 
-from conv_attn.errors import LostWorkError, UserError, first_line
+from conv_attn.errors import LostWorkError, UserError, WriteError, first_line
 from conv_attn.warc.pace import Pace
 from conv_attn.warc.shards import Shard
 from conv_attn.warc.stream import DamagedShardError
@@ -83,8 +83,8 @@ def attempt(tries: Any, index: int, step: str, work: Callable[[Shard], Any], *, 
     while isinstance(shard := ray.get(tries.begin.remote(index, step)), Shard):
         try:
             result = work(shard)
-        except (DamagedShardError, UserError) as error:
-            # A download has had its own retries, and damage stays damage.
+        except (DamagedShardError, UserError, WriteError) as error:
+            # A download has had its own retries, damage stays damage, and a full disk would fail every shard.
             result = error
         except Exception as error:
             log.exception("%s %s failed.", step, shard.location)

@@ -102,8 +102,8 @@ def _parts(results: Results) -> Iterator[tuple[str, Part]]:
         yield comparison.EFFECTS, partial(results.folder.read_frame, comparison.table_name(comparison.EFFECTS))
     # Any other stage's tables are the Parquet files in its folder.
     for stage in (name for name in results.stages if name not in ("attention", comparison.STAGE, "audit")):
-        for name in results.folder.names(stage, ".parquet"):
-            yield name.removesuffix(".parquet"), partial(results.folder.read_frame, f"{stage}/{name}")
+        for name in results.folder.tables(stage):
+            yield name, partial(results.folder.read_frame, f"{stage}/{name}.parquet")
     for crawl in results.crawls:
         for name, read_table in scan_tables(crawl.folder, crawl.prevalence).items():
             yield name, partial(comparison.marked, read_table, dump=crawl.name if is_dump(crawl.name) else None)

@@ -37,7 +37,7 @@ def table_name(name: str) -> str:
 
 
 def table_names(run: RunFolder) -> list[str]:
-    return [name.removesuffix(".parquet") for name in run.names("attention", ".parquet")]
+    return run.tables(ATTENTION.name)
 
 
 def write_tables(run: RunFolder, tables: dict[str, Columns], documents: Iterable[Columns]) -> None:

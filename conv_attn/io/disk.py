@@ -4,6 +4,7 @@ import glob
 import os
 import re
 import uuid
+import zlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
@@ -48,7 +49,7 @@ def delete(path: str) -> None:
 @contextmanager
 def writing(path: str) -> Iterator[IO[bytes]]:
     """Writes under a hidden name that no reader lists, then renames."""
-    partial = Path(path).with_name(f".{uuid.uuid4().hex}.partial")
+    partial = Path(path).with_name(f"{_partial_prefix(Path(path).name)}{uuid.uuid4().hex}.partial")
     partial.parent.mkdir(parents=True, exist_ok=True)
     try:
         with partial.open("wb") as file:
@@ -60,6 +61,15 @@ def writing(path: str) -> Iterator[IO[bytes]]:
     finally:
         with suppress(OSError):
             partial.unlink()
+
+
+def sweep(folder: str, name: str) -> None:
+    for partial in Path(folder).glob(f"{_partial_prefix(name) if name else '.'}*.partial"):
+        delete(str(partial))
+
+
+def _partial_prefix(name: str) -> str:
+    return f".{zlib.crc32(os.fsencode(name)):08x}-"
 
 
 def local_path(location: str, expected: str = "a local path") -> Path:

@@ -7,7 +7,7 @@ from typing import Any
 
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.estimate import Population
-from conv_attn.prevalence.audit.files import AuditFolder
+from conv_attn.prevalence.audit.files import SAMPLE, AuditFolder
 from conv_attn.prevalence.audit.summary import Labelling
 from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.intervals import Read
@@ -65,7 +65,8 @@ def write_prevalence(run: RunFolder, shards: list[Counts], survivors: list[Shard
         )
     cautions += truncation_cautions(shards) + row_cautions(ledger)
     if not labelling and audit.has_labels():
-        cautions.append(OUTGROWN)
+        lost = f"{run.path(SAMPLE)} is missing, so the audit is withdrawn. Run `audit` again: its labels are kept."
+        cautions.append(OUTGROWN if run.exists(SAMPLE) else lost)
     parts = {"strata": _strata(shards, labelling), "hosts": _hosts(shards, labelling), "groups": read_groups(run)}
     run.write_json(crawl.PREVALENCE, {**result, "deduplicated": deduplicated, **parts})
 

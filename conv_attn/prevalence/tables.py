@@ -10,7 +10,7 @@ import polars as pl
 from conv_attn.io.threads import in_threads
 from conv_attn.prevalence.audit.files import AuditFolder
 from conv_attn.prevalence.results import Prevalence
-from conv_attn.prevalence.scan.files import SCAN
+from conv_attn.prevalence.scan.files import SCAN, check_whole
 from conv_attn.prevalence.scan.regrouping import all_groups
 from conv_attn.prevalence.summary import LIMITS
 from conv_attn.runs.run import RunFolder
@@ -31,17 +31,22 @@ def scan_tables(run: RunFolder, prevalence: Prevalence) -> dict[str, Callable[[]
         "prevalence": partial(_shares, prevalence),
         "strata": partial(pl.DataFrame, prevalence["strata"], STRATA),
         "hosts": partial(pl.DataFrame, prevalence["hosts"], HOSTS),
-        "pages": partial(_scored_pages, run),
+        "pages": partial(_of_whole, run, _scored_pages),
     }
     if by_kind := prevalence["counted"].get("by_kind"):
         tables["kinds"] = partial(
             pl.DataFrame, [{"kind": kind, **one} for kind, one in by_kind["shares"].items()], KINDS
         )
     if prevalence.get("groups"):
-        tables["groups"] = partial(all_groups, run)
+        tables["groups"] = partial(_of_whole, run, all_groups)
     if run.stages().get("audit", {}).get("finished") and (audit := AuditFolder(run.root)).has_labels():
         tables["labels"] = audit.labels
     return tables
+
+
+def _of_whole(run: RunFolder, read: Callable[[RunFolder], pl.DataFrame]) -> pl.DataFrame:
+    check_whole(run)
+    return read(run)
 
 
 def _shares(prevalence: Prevalence) -> pl.DataFrame:

@@ -19,6 +19,7 @@ from conv_attn.report.sections import run_page
 from conv_attn.report.table_files import csv_bytes, latex, latex_bytes, unique_name
 from conv_attn.report.tables import Table
 from conv_attn.runs.folder import Folder
+from conv_attn.wording import printable
 
 REPORT, PAGE = "report", "index.html"
 OURS = {"figures": (".png", ".pdf"), "tables": (".csv", ".tex")}
@@ -46,7 +47,7 @@ def write_page(folder: Folder, page: Page) -> str:
             name = names[id(item)] = unique_name(f"{item.original} {item.title}".replace("'", ""), names.values())
             content |= {f"tables/{name}.csv": csv_bytes(item), f"tables/{name}.tex": latex_bytes(item, name)}
         elif isinstance(item, Methods):
-            texts = ("\n\n".join(map(form, item.paragraphs)) + "\n" for form in (str, latex))
+            texts = ("\n\n".join(map(form, item.paragraphs)) + "\n" for form in (printable, latex))
             content |= zip(METHODS, (text.encode(errors="backslashreplace") for text in texts), strict=True)
     script = (files(__package__) / "templates" / "explorer.js").read_text("utf-8")
     script_hash = base64.b64encode(hashlib.sha256(script.encode()).digest()).decode()

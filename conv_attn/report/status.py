@@ -7,6 +7,11 @@ from conv_attn.report.prevalence_tables import value_and_limits
 from conv_attn.report.tables import Table
 from conv_attn.runs.status import Snapshot, Status
 
+STATES = {
+    "silent": "silent, and probably killed; run its command again to resume",
+    "busy": "a command is starting, or writing its report",
+}
+
 
 def used_text(used: dict[str, float]) -> str:
     return "{node_hours:,.2f} node-hours, with {core_hours:,.2f} core-hours and {gpu_hours:,.2f} GPU-hours".format(
@@ -15,11 +20,7 @@ def used_text(used: dict[str, float]) -> str:
 
 
 def status_tables(status: Status) -> Iterator[Table]:
-    state = (
-        "silent, and probably killed; run its command again to resume"
-        if status["state"] == "silent"
-        else status["state"]
-    )
+    state = STATES.get(status["state"], status["state"])
     rows = [["State", state]]
     if status["seconds_since_update"] is not None:
         rows.append(["Last heard", f"{_duration(status['seconds_since_update'])} ago"])

@@ -13,8 +13,8 @@ from typing import IO, TYPE_CHECKING, Any, Self
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from conv_attn.errors import LostWorkError, UserError, first_line
-from conv_attn.io import s3
+from conv_attn.errors import UserError, WriteError, first_line
+from conv_attn.io import disk, s3
 from conv_attn.io.files import absolute, open_file, storage
 from conv_attn.runs import lock
 
@@ -63,6 +63,11 @@ class Folder:
         lock.check_held(self.path(name))
         storage(self.root).delete(self.path(name))
 
+    def sweep(self, subfolder: str, name: str = "") -> None:
+        """Deletes what killed writers have left there: of that file, or of any. S3 keeps nothing of the kind."""
+        if not s3.is_url(self.root):
+            disk.sweep(self.path(subfolder), name)
+
     def write(self, name: str, content: bytes) -> None:
         with self.writing(name) as stream:
             stream.write(content)
@@ -74,7 +79,7 @@ class Folder:
                 yield stream
                 lock.check_held(self.path(name))
         except OSError as error:
-            raise LostWorkError(
+            raise WriteError(
                 f"Cannot write {self.path(name)}: {first_line(error)}. Mend that and run the command again to resume."
             ) from error
 
@@ -104,7 +109,10 @@ class Folder:
         try:
             return json.loads(self.read(name))
         except (OSError, ValueError) as error:
-            raise UserError(f"Cannot read {self.path(name)}: {first_line(error)}. Restore it from a copy.") from error
+            again = ", or run its stage again" * ("/" in name)
+            raise UserError(
+                f"Cannot read {self.path(name)}: {first_line(error)}. Restore it from a copy{again}."
+            ) from error
 
     def write_table(self, name: str, table: pa.Table, footer: Mapping[str, object] | None = None) -> None:
         """A unit's counts go in its Parquet footer, so that they commit together with its rows."""
@@ -154,6 +162,8 @@ class Folder:
             raise self._damaged(name, error) from error
 
     def _damaged(self, name: str, error: Exception) -> UserError:
+        if isinstance(error, FileNotFoundError):
+            return UserError(f"{self.path(name)} is missing. Run its stage again to redo its work.")
         return UserError(
             f"{self.path(name)} is damaged ({first_line(error)}). Delete it and run the stage again to redo its work."
         )

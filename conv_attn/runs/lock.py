@@ -19,8 +19,11 @@ from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import IO
 
+import psutil
+
 from conv_attn.errors import LostWorkError, UserError
 from conv_attn.io import s3
+from conv_attn.io.files import storage
 
 log = logging.getLogger(__name__)
 
@@ -50,6 +53,17 @@ def check_held(path: str) -> None:
     for root, lease in list(_leases.items()):
         if path.startswith(f"{root}/") and time.time() - lease.renewed > 2 * RENEW_SECONDS:
             lease.renew()
+
+
+def is_held(root: str) -> bool:
+    """A guess, for `status`. Trying the lock would turn away a command that is just starting."""
+    try:
+        holder = json.loads(storage(root).read(f"{root}/{LOCK}"))
+    except (OSError, ValueError):
+        return False
+    if s3.is_url(root):
+        return bool(time.time() - holder["at"] < LEASE_SECONDS)
+    return bool(holder["host"] != socket.gethostname() or psutil.pid_exists(holder["process"]))
 
 
 def _holder() -> dict[str, str | int]:

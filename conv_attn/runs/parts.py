@@ -46,6 +46,7 @@ class Parts:
         size = max(1, min(MOST_A_BATCH, len(items) // BATCHES))
         batches = [items[start : start + size] for start in range(0, len(items), size)] or [items]
         names = [f"{plan[:12]}-{number:05}-of-{len(batches):05}.parquet" for number in range(len(batches))]
+        folder.sweep("")
         present = set(filter(_PART.fullmatch, folder.names("")))
         for name in present - set(names):
             folder.delete(name)

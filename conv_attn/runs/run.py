@@ -45,6 +45,8 @@ class Record(TypedDict, total=False):
     credits: list[dict[str, str]]
     versions: list[dict[str, str]]
     finished: bool
+    tables: list[str]
+    """The Parquet files in its own subfolder, when it finished."""
     runs: list[dict[str, str]]
     """The run folders inside this one that it reports on, each with its `folder`."""
 
@@ -127,7 +129,12 @@ class RunFolder(Folder):
         self.record(stage.name, record | {"inputs": inputs, "versions": versions, "finished": False})
 
     def finish(self, stage: str) -> None:
-        self.record(stage, self.stages()[stage] | {"finished": True})
+        self.record(stage, self.stages()[stage] | {"finished": True, "tables": self.names(stage, ".parquet")})
+
+    def tables(self, stage: str) -> list[str]:
+        """Their names, without the ending. One that is gone is still named, so that reading it says so."""
+        files = {*self.names(stage, ".parquet"), *self.stages().get(stage, {}).get("tables", ())}
+        return sorted(name.removesuffix(".parquet") for name in files)
 
     def record(self, stage: str, record: Record) -> None:
         self._write_stages(self.stages() | {stage: record})

@@ -1,6 +1,6 @@
 """The audit's files: the drawn sample, the sheets that were handed out, and every label ever made."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import TypedDict
 
@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from conv_attn.io.hashing import digest
 from conv_attn.prevalence.audit.cells import Label, Labels, Sampled
+from conv_attn.prevalence.audit.journal import Journal
 from conv_attn.prevalence.audit.people import Opinions
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan.files import shard_set
@@ -67,23 +68,23 @@ class AuditFolder(RunFolder):
         return {row["id"]: row["text"] for row in self.read_table(SAMPLE, ["id", "text"]).to_pylist()}
 
     def sheets(self) -> list[list[SheetRow]]:
-        return [table.to_pylist() for table in self._tables(SHEETS)]
+        return [table.to_pylist() for table in Journal(self, SHEETS)]
 
     def add_sheet(self, pages: Sequence[Sampled]) -> None:
         judged = self.verdicts()
         rows = [{"id": one.id, "shard": one.shard, "stratum": one.stratum, "judged": one.id in judged} for one in pages]
         if rows not in self.sheets():
-            self._append(SHEETS, pa.Table.from_pylist(rows))
+            Journal(self, SHEETS).append(pa.Table.from_pylist(rows))
 
     def has_sheet_from_judge(self) -> bool:
         """The judge's answers then decided what a person saw, and changing them would bias that person's labels."""
         return any(row["judged"] for sheet in self.sheets() for row in sheet)
 
     def has_labels(self) -> bool:
-        return any(self.names(folder, ".parquet") for folder in (PERSON, self._judge_folder()))
+        return any(len(Journal(self, folder)) for folder in (PERSON, self._judge_folder()))
 
     def opinions(self) -> Opinions:
-        rows = (row for table in self._tables(PERSON) for row in table.to_pylist())
+        rows = (row for table in Journal(self, PERSON) for row in table.to_pylist())
         return Opinions((row["id"], Label(row["label"], row["kind"], row["labelled_by"])) for row in rows)
 
     def person_labels(self) -> dict[str, Label]:
@@ -92,7 +93,7 @@ class AuditFolder(RunFolder):
     def add_person_labels(self, labels: Labels | Sequence[tuple[str, Label]]) -> None:
         pairs = labels.items() if isinstance(labels, Mapping) else labels
         rows = [dict(zip(LABELS.names, (page_id, *label), strict=True)) for page_id, label in pairs]
-        self._append(PERSON, pa.Table.from_pylist(rows, LABELS))
+        Journal(self, PERSON).append(pa.Table.from_pylist(rows, LABELS))
 
     def verdicts(self, judge: Mapping[str, str | None] | None = None) -> dict[str, LabelRow]:
         """Of the judge with that identity, or else of the one in run.json."""
@@ -112,21 +113,18 @@ class AuditFolder(RunFolder):
         return self.labels().drop_nulls("label").unique("id", keep="last")
 
     def add_verdicts(self, rows: list[LabelRow]) -> None:
-        self._append(self._judge_folder(), pa.Table.from_pylist(rows, VERDICTS))
+        Journal(self, self._judge_folder()).append(pa.Table.from_pylist(rows, VERDICTS))
+
+    def mend(self) -> None:
+        for folder in (SHEETS, PERSON, self._judge_folder()):
+            Journal(self, folder).mend()
 
     def _judge_folder(self, judge: Mapping[str, str | None] | None = None) -> str:
         judge = judge or self.stages().get("audit", {}).get("inputs", {}).get("judge") or {}
         return f"{JUDGES}/{digest(*sorted(judge.items()))[:12]}"
 
-    def _tables(self, folder: str) -> Iterator[pa.Table]:
-        return (self.read_table(f"{folder}/{name}") for name in self.names(folder, ".parquet"))
-
     def _rows(self, folder: str) -> dict[str, LabelRow]:
-        return {row["id"]: row for table in self._tables(folder) for row in table.to_pylist()}
-
-    def _append(self, folder: str, table: pa.Table) -> None:
-        last = max((int(name[:6]) for name in self.names(folder, ".parquet") if name[:6].isdigit()), default=0)
-        self.write_table(f"{folder}/{last + 1:06}.parquet", table)
+        return {row["id"]: row for table in Journal(self, folder) for row in table.to_pylist()}
 
 
 def _labels(rows: dict[str, LabelRow]) -> dict[str, Label]:

@@ -71,6 +71,7 @@ class AuditRun:
             draw_sample(self.folder, self.shards, self.size, spread)
         record = self.record | {"versions": [package_versions()]}
         self.folder.record("audit", record | {"finished": False})
+        self.folder.mend()
         if self.labels:
             self.folder.add_person_labels(self.labels)
         if self.spec:

@@ -68,6 +68,11 @@ class Export:
             parts.delete()
         return counts
 
+    def sweep(self) -> None:
+        """Once no worker is left to write."""
+        self.folder.sweep("", self.name)
+        self.parts.sweep("")
+
     def _is_export(self) -> bool:
         try:
             return bool(self.folder.read_footer(self.name) == "export")

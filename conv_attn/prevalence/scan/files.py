@@ -25,6 +25,8 @@ SCAN = Stage("scan", ScanSettings, "crawl/pages")
 LEDGER = "crawl/ledger.json"
 PREVALENCE = "crawl/prevalence.json"
 FAILURES = "crawl/failures.json"
+COMMITTED = "crawl/committed.parquet"
+"""The names of a finished scan's files, so that a reader notices when one is gone."""
 DROPPED = "crawl/dropped"
 RECOUNTS = "crawl/recounts"
 SHARDS_REREAD = 200
@@ -80,6 +82,29 @@ def check_scanned(run: RunFolder) -> None:
         raise UserError(f"{run.root} holds several dumps. Give the folder of one, in {run.path('dumps')}.")
     if not stages.get("scan", {}).get("finished"):
         raise UserError(f"{run.root} holds no finished scan. Run `conv-attn scan` into it, or run it again to resume.")
+    check_whole(run)
+
+
+def record_committed(run: RunFolder, subfolders: Sequence[str]) -> None:
+    names = [f"{subfolder}/{name}" for subfolder in subfolders for name in run.names(subfolder, ".parquet")]
+    run.write_table(COMMITTED, pa.table({"name": pa.array(names, pa.string())}))
+
+
+def missing_files(run: RunFolder) -> list[str]:
+    """Of those that were there when the scan last finished. Earlier releases kept no list."""
+    names = run.read_table(COMMITTED)["name"].to_pylist() if run.exists(COMMITTED) else []
+    subfolders = {name.rpartition("/")[0] for name in names}
+    return sorted(set(names) - {f"{one}/{name}" for one in subfolders for name in run.names(one)})
+
+
+def check_whole(run: RunFolder) -> None:
+    cure = "Restore the folder from a copy, or run the scan again to redo what it lacks."
+    if missing := missing_files(run):
+        others = f", and so are {len(missing) - 1:,} more files" * (len(missing) > 1)
+        raise UserError(f"{run.path(missing[0])} is missing{others}. {cure}")
+    held, done = len(run.names(SCAN.units, ".parquet")), run.read_json(LEDGER)["shards"]["done"]
+    if held != done:
+        raise UserError(f"{run.path(SCAN.units)} holds {held:,} files, but the scan committed {done:,}. {cure}")
 
 
 def check_shards_unchanged(run: RunFolder, shards: Sequence[Shard], counts: Sequence[Counts]) -> None:

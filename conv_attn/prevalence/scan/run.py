@@ -14,10 +14,10 @@ from conv_attn.prevalence.counted import counted_estimate
 from conv_attn.prevalence.intervals import Read
 from conv_attn.prevalence.results import Counts
 from conv_attn.prevalence.scan import files as store
-from conv_attn.prevalence.scan.duplicates import Plan, survivors
+from conv_attn.prevalence.scan.duplicates import DUPLICATES, Plan, survivors
 from conv_attn.prevalence.scan.files import SCAN, ScanRecord, at_threshold, checked_counts, recount, unit_threshold
 from conv_attn.prevalence.scan.ledger import build_ledger
-from conv_attn.prevalence.scan.regrouping import Regrouping, delete_others, regroupings, repeated_ids
+from conv_attn.prevalence.scan.regrouping import GROUPS, IDS, Regrouping, delete_others, regroupings, repeated_ids
 from conv_attn.prevalence.scan.sources import list_sources
 from conv_attn.prevalence.settings import LARGE_DEFAULTS, LARGE_SHARDS, ScanSettings
 from conv_attn.prevalence.summary import write_prevalence
@@ -71,8 +71,10 @@ class ScanRun:
         self.footers = Footers(run, SCAN.units)
         self.committed = checked_counts(run, self.footers.read())
         failed = store.failures(run)
-        self.replaced = store.of_replaced_files(listed, self.committed, failed)
-        self.committed = [shard for shard in self.committed if shard["shard"] not in self.replaced]
+        self.redone = store.of_replaced_files(listed, self.committed, failed)
+        lost = set(store.missing_files(run))
+        self.redone |= {one["shard"] for one in self.committed if store.dropped_name(one["shard"]) in lost}
+        self.committed = [shard for shard in self.committed if shard["shard"] not in self.redone]
         done = {shard["shard"] for shard in self.committed}
         self.failed_before = {name: cause for name, cause in failed.items() if name not in done}
         self.failures = Failures([shard for shard in self.shards if shard.name not in done], self.failed_before)
@@ -123,7 +125,8 @@ class ScanRun:
 
     def run(self, stream: Callable[[], Outcomes], deduplicate: Callable[[Plan], None], regroup: Regroup) -> None:
         self.folder.begin(SCAN, self.record)
-        for name in self.replaced:
+        self.folder.sweep(SCAN.units)
+        for name in self.redone:
             self.folder.delete(store.dropped_name(name))
             self.folder.delete(store.unit_name(name))
         if self.committed:
@@ -137,6 +140,8 @@ class ScanRun:
             if overflowed := sum(shard.get("overflowed", 0) for shard in self.committed):
                 log.warning("scan: %d windows overflowed float16, and were scored again in float32.", overflowed)
         self._summarize(deduplicate, regroup)
+        derived = [DUPLICATES] * (self.settings.dedup != "off")
+        store.record_committed(self.folder, [SCAN.units, store.DROPPED, GROUPS, IDS, *derived])
         self.folder.finish("scan")
 
     def _read(self, outcomes: Outcomes) -> None:
