@@ -26,6 +26,8 @@ from conv_attn.themes.settings import ThemesSettings as Themes
 from jobs import options, study_file, terminal
 from pipelines.settings import Study
 
+INTERRUPTED = 130
+
 app = typer.Typer(
     help="How language models attend to human conversation, and how much of the web is conversation.",
     no_args_is_help=True,
@@ -55,6 +57,7 @@ def plan(
     classifier: Annotated[str | None, Option(help="As for scan. Default: the standard one.")] = None,
     shards: Annotated[int | None, Option(help="How many shards the scan would draw. Default: all.")] = None,
     text_column: options.ScanText = None,
+    encoding: options.Encoding = None,
     overrides: options.Overrides = None,
     as_json: options.AsJson = False,
 ) -> None:
@@ -104,6 +107,7 @@ def preview(
     speakers: options.SpeakersOption = Attention.speakers,
     markup: options.MarkupOption = Attention.markup,
     text_column: options.TextColumn = Domain.text_column,
+    encoding: options.Encoding = None,
     speaker_column: options.SpeakerColumn = None,
     conversation_column: options.ConversationColumn = None,
     read_as: options.ReadAsOption = Domain.read_as,
@@ -143,6 +147,7 @@ def attention(
     markup: options.MarkupOption = Attention.markup,
     turns: Annotated[Turns, Option(help="The order of the turns inside a transcript's window.")] = Attention.turns,
     text_column: options.TextColumns = None,
+    encoding: options.Encodings = None,
     speaker_column: options.SpeakerColumns = None,
     conversation_column: options.ConversationColumns = None,
     read_as: options.ReadAsOptions = None,
@@ -178,6 +183,7 @@ def themes(
     themes: Annotated[int, Option(help="How many themes to find.")] = Themes.themes,
     markup: options.MarkupOption = Themes.markup,
     text_column: options.TextColumns = None,
+    encoding: options.Encodings = None,
     speaker_column: options.SpeakerColumns = None,
     conversation_column: options.ConversationColumns = None,
     read_as: options.ReadAsOptions = None,
@@ -208,6 +214,7 @@ def explain(
     speakers: options.SpeakersOption = ExplainSettings.speakers,
     markup: options.MarkupOption = ExplainSettings.markup,
     text_column: options.TextColumn = ExplainSettings.text_column,
+    encoding: options.Encoding = None,
     speaker_column: options.SpeakerColumn = None,
     conversation_column: options.ConversationColumn = None,
     read_as: options.ReadAsOption = Domain.read_as,
@@ -250,6 +257,7 @@ def train(
     hold_out: Annotated[list[str] | None, Option(metavar="CORPUS", help="Only test on it. Repeats.")] = None,
     base_model: Annotated[str, Option(help="A BERT-family encoder, on the Hub or in a folder.")] = Train.base_model,
     text_column: options.TextColumn = Train.text_column,
+    encoding: options.Encoding = None,
     speaker_column: options.SpeakerColumn = None,
     conversation_column: options.ConversationColumn = None,
     read_as: options.ReadAsOption = Domain.read_as,
@@ -280,6 +288,7 @@ def scan(
         str | None, Option(help="A folder that train wrote, or hf:OWNER/NAME. Default: the standard one, trained once.")
     ] = None,
     text_column: options.ScanText = None,
+    encoding: options.Encoding = None,
     id_column: options.IdColumn = None,
     url_column: options.UrlColumn = None,
     by: Annotated[
@@ -388,11 +397,23 @@ def _run(study: Study, verbose: bool) -> None:
 
 
 def main(arguments: Sequence[str] | None = None) -> None:
-    """Exits with 0, with 1 if work was lost, or with 2 after a user's mistake."""
+    """Exits with 0, with 1 if work was lost, with 2 after a user's mistake, or with 130 after Ctrl-C."""
     arguments = sys.argv[1:] if arguments is None else arguments
+    terminal.escape_what_cannot_be_shown()
     terminal.set_up_logging(verbose="--verbose" in arguments)
     try:
         app(list(arguments), prog_name="conv-attn")
     except (UserError, LostWorkError) as error:
         print(terminal.printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
+    except UnicodeEncodeError as error:
+        if error.encoding != "ascii":
+            raise
+        print(f"Error: This locale cannot spell {error.object[:200]!a}. {terminal.UTF8_CURE}", file=sys.stderr)
+        sys.exit(2)
+    except (KeyboardInterrupt, SystemExit) as error:
+        # Inside a command, typer turns the first into the second.
+        if isinstance(error, SystemExit) and error.code != INTERRUPTED:
+            raise
+        print("\nThe command was interrupted. Run it again to resume.", file=sys.stderr)
+        sys.exit(INTERRUPTED)

@@ -11,7 +11,7 @@ from conv_attn.models import Dtype
 
 STUDIES = "demo, quickstart, paper, full-dump"
 SCANNED = "Dumps such as CC-MAIN-2023-50; listings; WARC, WET, Parquet or JSONL files, folders or URLs; or hf:DATASET."
-READING = ("text_column", "speaker_column", "conversation_column", "read_as", "max_read")
+READING = ("text_column", "speaker_column", "conversation_column", "read_as", "max_read", "encoding")
 
 Out = Annotated[
     str, Option(metavar="RUN", help="The run folder, local or s3://. Running the command again resumes it.")
@@ -45,6 +45,7 @@ _SPEAKER = "The column of the speaker, in a table of utterances."
 _CONVERSATION = "The column that tells such a table's conversations apart."
 _READ_AS = "Whether plain text and tables are transcripts."
 _MAX_READ = "The most documents to read from each source."
+_ENCODING = "Of text files, such as cp1250. Default: UTF-8, or else a guess."
 TextColumn = Annotated[str, Option(help=_TEXT)]
 ScanText = Annotated[str | None, Option(help=_TEXT)]
 IdColumn = Annotated[str | None, Option(help="The column of each row's id, if it has no usual name.")]
@@ -53,12 +54,14 @@ SpeakerColumn = Annotated[str | None, Option(help=_SPEAKER)]
 ConversationColumn = Annotated[str | None, Option(help=_CONVERSATION)]
 ReadAsOption = Annotated[ReadAs, Option(help=_READ_AS)]
 MaxRead = Annotated[int | None, Option(help=_MAX_READ)]
+Encoding = Annotated[str | None, Option(help=_ENCODING)]
 # A command with domains takes each of these for all of them, or with NAME= for one.
 TextColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_TEXT)]
 SpeakerColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_SPEAKER)]
 ConversationColumns = Annotated[list[str] | None, Option(metavar="[NAME=]COLUMN", help=_CONVERSATION)]
 ReadAsOptions = Annotated[list[str] | None, Option(metavar="[NAME=]document|transcript", help=_READ_AS)]
 MaxReads = Annotated[list[str] | None, Option(metavar="[NAME=]N", help=_MAX_READ)]
+Encodings = Annotated[list[str] | None, Option(metavar="[NAME=]ENCODING", help=_ENCODING)]
 Roles = Annotated[
     list[str] | None, Option(metavar="NAME=ROLE", help="Which of conversation, web, code and math a domain stands for.")
 ]

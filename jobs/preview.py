@@ -47,7 +47,8 @@ def preview(
         named = as_scan or is_listing(sources[0]) or is_shard(sources[0])
         if named or (not is_remote_source(sources[0]) and any(map(is_shard, find_files(sources[0])[1]))):
             text_column = None if reading.text_column == ReadSettings.text_column else reading.text_column
-            texts = _pages(ScanSettings(sources=sources, language=language, text_column=text_column))
+            scan = ScanSettings(sources=sources, language=language, text_column=text_column, encoding=reading.encoding)
+            texts = _pages(scan)
             distant = is_listing(sources[0]) or is_remote(sources[0]) or is_remote_source(sources[0])
         else:
             texts = _documents(Corpus(reading.domain(sources)), speakers, markup)

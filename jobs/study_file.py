@@ -16,13 +16,14 @@ from types import UnionType
 from typing import Annotated, Any
 
 from pydantic import TypeAdapter, ValidationError
-from ruamel.yaml import YAML, YAMLError
 
 from conv_attn.classifier.recipe import cached_folder, with_recipe
 from conv_attn.corpus.settings import Domain
-from conv_attn.errors import UserError, first_line
+from conv_attn.errors import UserError
 from conv_attn.io.disk import local_path
 from conv_attn.prevalence.settings import LARGE_DEFAULTS
+from jobs.terminal import UTF8_CURE
+from jobs.yaml_text import parse_yaml
 from pipelines.settings import STAGES, Study
 
 log = logging.getLogger(__name__)
@@ -62,16 +63,16 @@ def _holds_study(name: str) -> bool:
     if not (os.path.isfile(path) and path.stat().st_size < LONGEST_STUDY):  # noqa: PTH113 (Path raises on a long URL)
         return False
     with suppress(UserError):
-        return bool(_table(_parse(path, name)).keys() & STAGES.keys())
+        return bool(_table(parse_yaml(path, name)).keys() & STAGES.keys())
     return False
 
 
 def _read(name: str) -> dict[str, Any]:
     path, built_in = local_path(name), built_in_studies()
     if name in built_in:
-        data = _parse(built_in[name], name)
+        data = parse_yaml(built_in[name], name)
     elif path.is_file():
-        data = _parse(path, name)
+        data = parse_yaml(path, name)
     else:
         raise UserError(f"'{name}' is neither a file nor a built-in study ({', '.join(built_in)}). Check the path.")
     if not isinstance(data, dict):
@@ -100,10 +101,12 @@ def validate_study(data: dict[str, Any]) -> Study:
         data = data | {"scan": scan | {"by_size": [key for key in LARGE_DEFAULTS if key not in scan]}}
     try:
         # Strict, so that `samples: true` is an error and not 1; as JSON, so that a list may stand for a tuple.
-        study = TypeAdapter(Study).validate_json(json.dumps(data, default=str), strict=True)
+        study = TypeAdapter(Study).validate_json(json.dumps(data, default=str, skipkeys=True), strict=True)
     except ValidationError as error:
         problem = error.errors()[0]
         key = ".".join(map(str, problem["loc"]))
+        if problem["type"] == "json_invalid":
+            raise UserError(f"A name or path is not text in this locale. {UTF8_CURE}") from error
         if problem["type"] == "missing":
             raise UserError(f"The study lacks {key}. Add it.") from error
         raise UserError(f"{key or 'The study'}: {problem['msg']}, not {json.dumps(problem['input'])}.") from error
@@ -140,16 +143,6 @@ def _with_classifier(data: dict[str, Any]) -> dict[str, Any]:
     return data | {"scan": scan | {"classifier": location}}
 
 
-def _parse(source: str | Path, name: str) -> Any:
-    # YAML 1.2, in which 5e-5 is a number, `no` is a language, and a repeated key is an error.
-    try:
-        return YAML(typ="safe", pure=True).load(source)
-    except (YAMLError, OSError, ValueError) as error:
-        mark = getattr(error, "problem_mark", None)
-        problem = getattr(error, "problem", None) or first_line(error)
-        raise UserError(f"{name}{f', line {mark.line + 1}' if mark else ''} is not valid YAML: {problem}.") from error
-
-
 def _override(data: dict[str, Any], override: str) -> None:
     key, equals, value = override.partition("=")
     if not (key and equals):
@@ -159,7 +152,7 @@ def _override(data: dict[str, Any], override: str) -> None:
         data = data.setdefault(parent, {})
         if not isinstance(data, dict):
             raise UserError(f"--set {key}: '{parent}' has no keys to set.")
-    data[last] = _parse(value, f"--set {key}")
+    data[last] = parse_yaml(value, f"--set {key}")
 
 
 def _spell_out(kind: Any, value: Any, prefix: str = "", *, strict: bool = True) -> Any:

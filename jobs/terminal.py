@@ -1,5 +1,6 @@
 """What the command prints: results on standard output; notes, progress and errors on standard error."""
 
+import io
 import logging
 import os
 import re
@@ -11,6 +12,8 @@ import rich.console
 import rich.table
 
 from conv_attn.report.tables import Table
+
+UTF8_CURE = "Set PYTHONUTF8=1, or use names in ASCII."
 
 
 class _Notes(logging.Handler):
@@ -24,6 +27,12 @@ class _Notes(logging.Handler):
 def printable(text: str) -> str:
     """Shows control characters as escapes, so that no document or file name can drive the terminal."""
     return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
+
+
+def escape_what_cannot_be_shown() -> None:
+    """As Python does on standard error, for a locale that lacks some characters."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")
 
 
 def set_up_logging(*, verbose: bool) -> None:

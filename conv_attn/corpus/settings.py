@@ -32,9 +32,12 @@ class ReadSettings:
     """Settles whether plain text or a table is a transcript, where its content leaves a doubt."""
     max_read: Fixed[int | None] = None
     """The most documents to read from each source. Default: all, or 50,000 of a source that is streamed."""
+    encoding: Fixed[str | None] = None
+    """Of text files without a byte-order mark, such as cp1250. Default: UTF-8, or else a guess."""
 
     def __post_init__(self) -> None:
         at_least(self, max_read=1)
+        check_encoding(self.encoding)
 
     def domain(self, sources: Sequence[str]) -> "Domain":
         return Domain(sources=tuple(sources), **{one.name: getattr(self, one.name) for one in fields(ReadSettings)})
@@ -88,6 +91,13 @@ class WindowSettings:
             choices = get_args(hint) if get_origin(hint) is Literal else ()
             if choices and (value := getattr(self, name)) not in choices:
                 raise UserError(f"{name} must be {' or '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_encoding(encoding: str | None) -> None:
+    try:
+        "a".encode("utf-8" if encoding is None else encoding)
+    except (LookupError, ValueError) as error:
+        raise UserError(f"The encoding '{encoding}' is unknown. Give one such as utf-8, cp1250 or gbk.") from error
 
 
 def choose_baselines(asked: Sequence[str], domains: Collection[str]) -> tuple[str, ...]:

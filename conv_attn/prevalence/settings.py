@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field, replace
 from typing import Any, Literal, Self
 
+from conv_attn.corpus.settings import check_encoding
 from conv_attn.errors import UserError
 from conv_attn.runs.settings import (
     Extends,
@@ -39,6 +40,8 @@ class ScanSettings(Resources, StageSettings):
     id_column: Input[str | None] = None
     url_column: Input[str | None] = None
     """These three are of Parquet and JSONL. Default: by their usual names."""
+    encoding: Input[str | None] = None
+    """Of JSONL without a byte-order mark. Default: UTF-8, or else a guess."""
     by: Summary[tuple[str, ...]] = ()
     """Columns, or `host`, for each of whose values the share is counted too. The units keep those of the first scan."""
     population: Summary[StandsFor] = "auto"
@@ -70,6 +73,7 @@ class ScanSettings(Resources, StageSettings):
     def __post_init__(self) -> None:
         super().__post_init__()
         not_empty(self, "sources")
+        check_encoding(self.encoding)
         at_least(self, shards=1, connections=1)
         fraction(self, "random_share", "threshold", "web_share")
 

@@ -34,6 +34,8 @@ class RowFile:
     size: int
     stamp: str = ""
     """What its server knows this version by."""
+    encoding: str | None = None
+    """Of JSON Lines, if the user named it."""
 
     @property
     def is_parquet(self) -> bool:

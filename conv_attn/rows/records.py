@@ -34,7 +34,7 @@ def layout(file: RowFile) -> Layout:
         if file.is_parquet:
             columns = _flat_table(pq.read_schema(stream).empty_table()).schema
             return found | {column.name: _arrow_kind(column.type) for column in columns}
-        for row in islice(_lines(stream, Tally()), ROWS_PROBED):
+        for row in islice(_lines(stream, file.encoding, Tally()), ROWS_PROBED):
             for name, value in (row or {}).items():
                 if found.get(name, EMPTY) == EMPTY or isinstance(value, str):
                     found[name] = {str: TEXT, list: LIST, type(None): EMPTY}.get(type(value), "numbers")
@@ -52,7 +52,8 @@ def read_rows(
     absent, seen = set(names) - partition.keys(), list[str]()
     with _damage(), file.open() as stream:
         tally.extent = lambda: (stream.tell(), file.size)
-        rows = _parquet_rows(stream, part, parts, names, tally) if file.is_parquet else enumerate(_lines(stream, tally))
+        lines = enumerate(_lines(stream, file.encoding, tally))
+        rows = _parquet_rows(stream, part, parts, names, tally) if file.is_parquet else lines
         for number, row in rows:
             if row and absent:
                 absent, seen = absent - row.keys(), list(row)
@@ -79,8 +80,8 @@ def _check_has(name: str, present: Sequence[str]) -> None:
         raise DamagedShardError(f"it has no column '{name}', only {some(present, 30) or 'lines that are no objects'}")
 
 
-def _lines(stream: Any, tally: Tally) -> Iterator[Row | None]:
-    lines = text_lines(unpacked(stream), lambda what: tally.notes.update([f"a file {what}"]))
+def _lines(stream: Any, encoding: str | None, tally: Tally) -> Iterator[Row | None]:
+    lines = text_lines(unpacked(stream), lambda what: tally.notes.update([f"a file {what}"]), encoding)
     for number, line in enumerate(line for line in lines if not line.isspace()):
         try:
             record = json.loads(line, strict=False)

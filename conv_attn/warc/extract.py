@@ -7,8 +7,8 @@ from html import unescape
 from urllib.parse import urlsplit
 
 from resiliparse.extract.html2text import extract_plain_text
-from resiliparse.parse.encoding import bytes_to_str, detect_encoding, map_encoding_to_html5
 from resiliparse.parse.lang import detect_fast, supported_langs
+from w3lib.encoding import html_to_unicode
 
 from conv_attn.errors import UserError
 
@@ -17,15 +17,12 @@ _TITLE = re.compile(r"<title[^<>]{0,200}>([^<]{0,300})", re.IGNORECASE)
 
 
 def decode_html(body: bytes, declared: str | None) -> str:
-    """UTF-8 if the bytes are that, since labels are often stale. Otherwise the declared or the detected encoding."""
+    """As a browser does, except that the bytes say whether it is UTF-8: converted pages keep their old labels."""
     # The incremental decoder forgives a character that the crawler's size limit cut in half.
     with suppress(UnicodeDecodeError):
         if not body.isascii():
             return getincrementaldecoder("utf-8-sig")().decode(body)
-    encoding = map_encoding_to_html5(declared or "", fallback_utf8=False)
-    if encoding in (None, "utf-8"):
-        encoding = detect_encoding(body, from_html_meta=True)
-    return bytes_to_str(body, encoding or "utf-8", errors="replace")
+    return html_to_unicode(f"charset={declared}" if declared not in (None, "utf-8") else None, body)[1]
 
 
 def html_text(html: str) -> str:

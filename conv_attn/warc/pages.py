@@ -11,6 +11,7 @@ from typing import Literal, Protocol
 
 from fastwarc.stream_io import BrotliReader, ChunkedReader, GzipReader, WarcReader, ZstdReader
 from fastwarc.warc import ArchiveIterator, WarcRecord, WarcRecordType
+from w3lib.encoding import http_content_type_encoding
 
 from conv_attn.errors import first_line
 from conv_attn.warc.download import size_of
@@ -20,11 +21,17 @@ from conv_attn.warc.stream import CHUNK, DamagedShardError, ShardStream
 
 INCOMPLETE = "incomplete_record"
 HTML_TYPES = {"text/html", "application/xhtml+xml"}
+NO_TYPE = {"unknown/unknown", "application/unknown", "*/*"}
+_LIKE_HTML = re.compile(
+    rb"(?i)(?:\xef\xbb\xbf)?\s*<(?:!--|"
+    rb"(?:!doctype html|html|head|script|iframe|h1|div|font|table|a|style|title|b|body|br|p)[\s>])"
+)
+"""How a browser knows a page that has no type, by WHATWG's MIME Sniffing."""
 DECODERS: dict[str, Callable[[io.BytesIO], WarcReader]] = {
     "chunked": ChunkedReader,
     "gzip": GzipReader,
     "x-gzip": GzipReader,
-    "deflate": lambda body: GzipReader(body, zlib=True),
+    "deflate": lambda body: GzipReader(_with_zlib_header(body), zlib=True),
     "br": BrotliReader,
     "zstd": ZstdReader,
 }
@@ -148,7 +155,8 @@ def _block(record: WarcRecord) -> bytes:
 def _text(record: WarcRecord, block: bytes) -> tuple[str, str]:
     """With the title before it. A WET text has its title as its first line."""
     if record.record_type == WarcRecordType.response:
-        html = decode_html(_html_body(record, block), record.http_charset)
+        body = _html_body(record, block)
+        html = decode_html(body, http_content_type_encoding(record.http_headers.get("Content-Type")))
         if reason := exceeded_limit(html):
             raise DropError(reason)
         return html_title(html), html_text(html)
@@ -169,12 +177,30 @@ def _html_body(record: WarcRecord, block: bytes) -> bytes:
         if record.http_headers.status_code != 200:
             raise DropError("status_not_200")
         # The type that the crawler found in the content, or else the one that the server declared.
-        kind = record.headers.get("WARC-Identified-Payload-Type") or record.http_content_type or ""
-        if kind.strip().lower() not in HTML_TYPES:
+        kind = _media_type(record.headers.get("WARC-Identified-Payload-Type")) or _media_type(
+            ",".join(record.http_headers.get_multiple("Content-Type"))
+        )
+        if kind and kind not in HTML_TYPES:
             raise DropError("not_html")
-        return _decode(record.reader.read(), _codings(record))
+        body = _decode(record.reader.read(), _codings(record))
+        if not (kind or _LIKE_HTML.match(body)):
+            raise DropError("not_html")
+        return body
     except OSError as error:
         raise DropError("undecodable") from error
+
+
+def _media_type(header: str | None) -> str:
+    """Without its parameters. Of several, the last counts. Empty if it names none."""
+    kinds = re.findall(r"(?:^|,)\s*([^\s,;/]+/[^\s,;]+)", (header or "").lower())
+    return next((kind for kind in reversed(kinds) if kind not in NO_TYPE), "")
+
+
+def _with_zlib_header(body: io.BytesIO) -> io.BytesIO:
+    """Many servers leave it out."""
+    content = body.getvalue()
+    has_one = content and content[0] & 0x8F == 8 and int.from_bytes(content[:2]) % 31 == 0
+    return body if has_one else io.BytesIO(b"\x78\x9c" + content)
 
 
 def _codings(record: WarcRecord) -> list[str]:

@@ -5,20 +5,22 @@ import zlib
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import IO, Any
 
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats import decoding, office, tables
 from conv_attn.corpus.formats.structured import Records, parquet_records, record_documents
 from conv_attn.corpus.formats.textgrid import Grid, named_tracks, read_grid
-from conv_attn.corpus.formats.texts import from_lines, limited
+from conv_attn.corpus.formats.texts import from_lines, limited, recognise
 from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Reading
 from conv_attn.errors import UserError, first_line
 from conv_attn.io.endings import BINARY, BY_ENDING, ending
+from conv_attn.warc.limits import exceeded_limit
 
 Opener = Callable[[], IO[bytes]]
 
+COSTLY = "has more markup than a page of HTML may have"
 _UNREAD = {
     rb"%PDF-": "It is a PDF. Save it as text",
     rb"\xd0\xcf\x11\xe0": "It is an old or encrypted Office file. Save it as .docx or .xlsx, without a password",
@@ -65,7 +67,7 @@ def read_textgrids(files: Sequence[tuple[Opener, str]], name: str, reading: Read
 def textgrid(open: Opener, location: str, reading: Reading) -> Grid:
     note = partial(reading.note, location)
     with _located(location), open() as file:
-        return read_grid("".join(decoding.text_lines(decoding.unpacked(file), note)), note)
+        return read_grid("".join(decoding.text_lines(decoding.unpacked(file), note, reading.domain.encoding)), note)
 
 
 @contextmanager
@@ -81,7 +83,7 @@ def _located(location: str) -> Iterator[None]:
 
 
 def _documents(file: Any, name: str, location: str, reading: Reading) -> Iterator[Document]:
-    start, note = file.peek(64), partial(reading.note, location)
+    start = file.peek(64)
     for pattern, what in _UNREAD.items():
         if re.match(pattern, start):
             raise ForeignError(None, f"this format is not read. {what}.", "has a format that is not read")
@@ -91,13 +93,32 @@ def _documents(file: Any, name: str, location: str, reading: Reading) -> Iterato
         yield from _office(file, name, location, reading)
     elif ending(name) in BINARY:
         raise FormatError(None, f"it does not begin as a {ending(name)} file does. Save or download it again.")
-    elif BY_ENDING.get(ending(name)) == "html" and not decoding.marked_encoding(file):
-        from conv_attn.warc.extract import decode_html
-
-        page = limited([decode_html(file.read(4 * MOST_CHARACTERS), None)])
-        yield from from_lines(iter(page[0].splitlines(keepends=True)), name, location, reading)
     else:
-        yield from from_lines(decoding.text_lines(file, note), name, location, reading)
+        yield from from_lines(_parsable(_lines(file, name, location, reading), name), name, location, reading)
+
+
+def _lines(file: Any, name: str, location: str, reading: Reading) -> Iterator[str]:
+    encoding = reading.domain.encoding
+    if BY_ENDING.get(ending(name)) != "html" or encoding or decoding.marked_encoding(file):
+        return decoding.text_lines(file, partial(reading.note, location), encoding)
+    from conv_attn.warc.extract import decode_html
+
+    [page] = limited([decode_html(file.read(4 * MOST_CHARACTERS + 4), None)])
+    return iter(page.splitlines(keepends=True))
+
+
+def _parsable(lines: Iterator[str], name: str) -> Iterator[str]:
+    """Holds HTML to the limits of a crawl's pages, whatever the file is called."""
+    head = []
+    for line in islice(lines, 1000):
+        head.append(line)
+        if line.strip():
+            break
+    if recognise(name, head) == "html":
+        head = limited(chain(head, lines))
+        if reason := exceeded_limit("".join(head)):
+            raise ForeignError(None, f"it {COSTLY} ({reason}). Save it as text, or split it up.", COSTLY)
+    yield from chain(head, lines)
 
 
 def _office(file: Any, name: str, location: str, reading: Reading) -> Iterator[Document]:

@@ -1,6 +1,5 @@
 """The CSV sheet that a person fills in: writing it safely, and reading it however a spreadsheet saved it."""
 
-import codecs
 import csv
 import io
 import re
@@ -8,6 +7,8 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import NamedTuple
 
+from conv_attn.corpus.formats.decoding import text_lines
+from conv_attn.corpus.reading import FormatError
 from conv_attn.definition import KINDS
 from conv_attn.errors import UserError
 from conv_attn.prevalence.audit.browser import is_page
@@ -103,9 +104,12 @@ def _records(path: Path) -> Iterator[tuple[int, dict[str, str]]]:
         raise UserError(f"Cannot read {path}: {error.strerror}. Check the path.") from error
     if is_page(content):
         raise UserError(f"{path} is the page for labelling, and holds no label. Open it, save, and hand in that file.")
-    # Ids, labels and kinds are ASCII in every 8-bit encoding.
-    wide = content.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    lines = io.StringIO(content.decode("utf-16" if wide else "utf-8-sig", errors="replace"), newline=None).readlines()
+    try:
+        # Ids, labels and kinds are ASCII, so neither a wrong guess nor a broken letter can change them.
+        lines = list(text_lines(io.BufferedReader(io.BytesIO(content)), lambda _: None, errors="replace"))
+    except FormatError as error:
+        cause = "has no header that is text" if error.place == "line 1" else f"is damaged at {error.place}"
+        raise UserError(f"{path} {cause}. Save the sheet as CSV, with its first row.") from error
     start, delimiter, header = _header(path, lines)
     number = start + 1
     try:

@@ -25,6 +25,7 @@ class Listing:
     """Their names. A damaged Parquet file may have more shards once it is replaced."""
     columns: Columns | None = None
     notices: Sequence[str] = ()
+    encoding: str | None = None
 
     def read(self, settings: ScanSettings, done: Collection[str], failed: Collection[str]) -> Read:
         """Takes the names of shards."""
@@ -42,7 +43,9 @@ class Listing:
     def inputs(self) -> dict[str, object]:
         """What a resumed scan must find unchanged."""
         listing = {"listing": {"count": len(self.files), "names": digest(*sorted(self.files))}}
-        return {**listing, "columns": self.columns._asdict()} if self.columns else {**listing}
+        # Among the columns, so that a scan which began without one notices it.
+        encoding = {"encoding": self.encoding} if self.encoding else {}
+        return {**listing, "columns": self.columns._asdict() | encoding} if self.columns else {**listing}
 
 
 def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
@@ -56,10 +59,13 @@ def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
             raise UserError(f"'{others[0]}' is a crawl's, and another source is Parquet or JSONL. Scan them apart.")
         if named := next(filter(None, (*given[:3], *(name for name in given.by if name != HOST))), None):
             raise UserError(f"WARC and WET files have no column '{named}'. Leave it out; --by host needs none.")
+        if settings.encoding:
+            raise UserError("--encoding is for JSONL, and a crawl's pages each name their own. Leave it out.")
         return Listing(shards, {shard.name for shard in shards})
     if settings.mirror:
         raise UserError("--mirror says where a dump or a listing is read from, and no source is one. Leave it out.")
-    parts = row_shards([file for one in found.values() for file in one.files], given, settings.seed)
+    files = [replace(file, encoding=settings.encoding) for one in found.values() for file in one.files]
+    parts = row_shards(files, given, settings.seed)
     columns = parts[0].columns
     log.info(
         "scan: the text is in '%s'; ids are %s; URLs are %s.",
@@ -69,4 +75,4 @@ def list_sources(settings: ScanSettings, kept: Sequence[str] = ()) -> Listing:
     )
     passed_over = [name for one in found.values() for name in one.passed_over]
     notice = f"The scan passed over {plural(len(passed_over), 'file')}, which no figure covers: {some(passed_over, 3)}."
-    return Listing(parts, {part.file_name for part in parts}, columns, [notice] * bool(passed_over))
+    return Listing(parts, {part.file_name for part in parts}, columns, [notice] * bool(passed_over), settings.encoding)
