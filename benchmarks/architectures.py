@@ -1,6 +1,6 @@
 """Every causal model type of the installed transformers, as a tiny random model, against its own eager attention.
 
-    python -m benchmarks.architectures [--workers 1] [TYPE...]
+    python -m benchmarks.architectures [--workers 1] [--device cpu] [TYPE...]
 
 Each is saved, loaded and measured as a run does it, in a padded batch, in a process of its own with bounded memory and
 time. It must match in every metric of every head, its layers' numbers, the middle layer's sums, its hidden states and
@@ -11,6 +11,7 @@ The exit status is 1 if a type crashes or is wrong, or if too few are measured.
 import argparse
 import gc
 import multiprocessing
+import os
 import random
 import resource
 import tempfile
@@ -19,6 +20,7 @@ import warnings
 from collections import Counter
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from multiprocessing.connection import Connection
 from typing import Any, NamedTuple
 
@@ -58,7 +60,7 @@ def windows() -> list[list[int]]:
     return [random.Random(length).choices(range(3, VOCABULARY), k=length) for length in LENGTHS]
 
 
-def check(name: str, folder: str) -> Outcome:
+def check(name: str, folder: str, device: str = "cpu") -> Outcome:
     try:
         save_tiny_model(name, folder)
         stock = AutoModelForCausalLM.from_pretrained(folder, attn_implementation="eager", dtype="float32")
@@ -72,7 +74,7 @@ def check(name: str, folder: str) -> Outcome:
         check_context(checkpoint.config(), max(LENGTHS), name)
         found = [
             Batches(model, loss=True, warn=lambda _: None, float32=True).measure(windows())
-            for model in (load_decoder(checkpoint), load_decoder(checkpoint, held_in="bfloat16"))
+            for model in (load_decoder(checkpoint, device, held_in=weights) for weights in (None, "bfloat16"))
         ]
     except UserError as error:
         if f"({stock.config.model_type}) cannot be measured" not in str(error):
@@ -93,6 +95,7 @@ def check(name: str, folder: str) -> Outcome:
     layout, bypass = Layout.of(found[0][0], LENGTHS[0]), found[0][0].method and found[0][0].method.bypass
     notes = [bypass] if bypass else []
     notes += [f"layers {list(layout.numbers)} of {layout.layers}"] * (len(layout.numbers) < layout.layers)
+    notes += ["not by Triton"] * (device == "cuda" and "tiled" in getattr(found[1][0].method, "kernels", ()))
     return Outcome(MEASURED[bool(bypass)], "; ".join(notes), worst, sharpness)
 
 
@@ -151,19 +154,21 @@ def _warm_up() -> None:
     gc.freeze()
 
 
-def _child(name: str, folder: str, pipe: Connection) -> None:
-    resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
+def _child(name: str, folder: str, device: str, pipe: Connection) -> None:
+    # CUDA maps more than it uses.
+    if device == "cpu":
+        resource.setrlimit(resource.RLIMIT_DATA, (MEMORY, MEMORY))
     try:
-        pipe.send(tuple(check(name, folder)))
+        pipe.send(tuple(check(name, folder, device)))
     except Exception as error:
         pipe.send(("CRASHED", _describe(error)))
 
 
-def _bounded(name: str) -> Outcome:
+def _bounded(device: str, name: str) -> Outcome:
     context = multiprocessing.get_context("fork")
     ours, theirs = context.Pipe(duplex=False)
     with tempfile.TemporaryDirectory() as folder:
-        process = context.Process(target=_child, args=(name, folder, theirs))
+        process = context.Process(target=_child, args=(name, folder, device, theirs))
         process.start()
         theirs.close()
         try:
@@ -180,10 +185,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("types", nargs="*", default=sorted({*MODEL_FOR_CAUSAL_LM_MAPPING_NAMES, *OPTIONS}))
     parser.add_argument("--workers", type=int, default=1)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu", help="the reference stays on the CPU")
     options = parser.parse_args()
+    # Otherwise, asking whether there is a GPU would keep the copies of this process from using it.
+    os.environ["PYTORCH_NVML_BASED_CUDA_CHECK"] = "1"
     _warm_up()
     with ThreadPoolExecutor(options.workers) as pool:
-        outcomes = dict(zip(options.types, pool.map(_bounded, options.types), strict=True))
+        outcomes = dict(zip(options.types, pool.map(partial(_bounded, options.device), options.types), strict=True))
 
     types, forms = (Counter(one.kind for name, one in outcomes.items() if ("+" in name) == plus) for plus in (0, 1))
     print(f"\ntransformers {transformers.__version__}, torch {torch.__version__}\n")

@@ -14,12 +14,12 @@ import torch
 from transformers import AutoModelForCausalLM, LlamaConfig
 
 from benchmarks.pairing import Result, median, print_table, ratio, take_turns, timed
-from conv_attn.attention.batches import Batches
+from conv_attn.attention.batches import GPU_BATCH_TOKENS, Batches
 from conv_attn.io.threads import in_threads
 
 HEAD_SIZE, VOCABULARY = 128, 32_000
 UNIT_WINDOWS, UNITS = 8, 4
-"""A replica gets a run's windows in units, two at a time."""
+"""A replica gets a run's windows in units, two at a time. Here a unit of long windows is cut to one batch."""
 
 
 def random_model(layers: int, heads: int, context: int, device: str) -> Any:
@@ -48,15 +48,15 @@ def on_device(work: Callable[[], object], device: torch.device) -> Result:
 
 
 def compare(model: Any, tokens: int, rounds: int) -> list[tuple[object, ...]]:
-    units = torch.randint(VOCABULARY, (UNITS, UNIT_WINDOWS, tokens))
+    size = max(1, GPU_BATCH_TOKENS // tokens)
+    units = torch.randint(VOCABULARY, (UNITS, min(size, UNIT_WINDOWS), tokens))
     methods = {
         "conv-attn": Batches(model, loss=False, warn=refuse),
         "conv-attn, with the loss": Batches(model, loss=True, warn=refuse),
         "conv-attn, tiled kernel": Batches(model, loss=False, warn=refuse, kernel="tiled"),
         "conv-attn, float32 arithmetic": Batches(model, loss=False, warn=refuse, float32=True),
     }
-    size = max(1, methods["conv-attn"].tokens // tokens)
-    stock_batches, lists = [batch for unit in units.to(model.device) for batch in unit.split(size)], units.tolist()
+    stock_batches, lists = units.to(model.device), units.tolist()
 
     @torch.no_grad()
     def stock() -> None:

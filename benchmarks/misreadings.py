@@ -22,8 +22,8 @@ from conv_attn.corpus.settings import Domain, ReadAs
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.symptoms import symptoms
 from conv_attn.errors import UserError
+from conv_attn.wording import printable
 from jobs.sample import expand_sources
-from jobs.terminal import printable
 
 EXCERPT = 200
 

@@ -1,6 +1,6 @@
 """What each precision does to a run's results, beside the width of their intervals.
 
-    python -m benchmarks.precision --conversation SOURCE --web SOURCE [--windows 16] [--tokens 512] [MODEL...]
+    python -m benchmarks.precision --conversation SOURCE --web SOURCE [--windows 16] [--device cpu] [MODEL...]
 
 Every precision measures the same windows, and float64 is the truth. An error is that of a head's difference between
 the two domains. Intervals shrink with the root of the sample, so they are also scaled to a run of the default size.
@@ -8,6 +8,7 @@ the two domains. Intervals shrink with the root of the sample, so they are also 
 
 import argparse
 from collections.abc import Callable
+from contextlib import nullcontext
 from typing import Any
 
 import numpy as np
@@ -15,14 +16,16 @@ import torch
 from scipy import stats
 from torch.overrides import TorchFunctionMode
 
+from benchmarks.gpu import refuse
 from benchmarks.pairing import print_table
-from conv_attn.attention.probe import measure
+from conv_attn.attention.batches import Batches
+from conv_attn.attention.settings import KernelName
 from conv_attn.attention.sums import HEAD_METRICS, Array
 from conv_attn.corpus.settings import Domain, WindowSettings
 from conv_attn.corpus.sources import Corpus
 from conv_attn.corpus.windows import Window, sample_windows
 from conv_attn.models.checkpoints import Checkpoint, find_checkpoint
-from conv_attn.models.decoders import load_decoder
+from conv_attn.models.decoders import choose_precision, load_decoder
 
 MODELS = ["EleutherAI/pythia-70m", "openai-community/gpt2", "HuggingFaceTB/SmolLM2-135M"]
 PRECISIONS = ("float32", "float16", "bfloat16")
@@ -38,11 +41,14 @@ class _WideSums(TorchFunctionMode):
         return func(*args, **(kwargs or {}))
 
 
-def head_values(checkpoint: Checkpoint, dtype: str, domains: list[list[Window]]) -> Array:
+def head_values(checkpoint: Checkpoint, dtype: Any, domains: list[list[Window]], device: str) -> Array:
     """[domain, window, head, HEAD_METRICS]."""
-    model = load_decoder(checkpoint, dtype=dtype)
-    with _WideSums():
-        sums = [[measure(model, [window.tokens], loss=False)[0] for window in windows] for windows in domains]
+    precision = choose_precision(dtype, checkpoint.config(), gpu=device == "cuda")
+    model = load_decoder(checkpoint, device, precision.arithmetic, held_in=precision.weights)
+    kernel: KernelName = "tiled" if dtype == "float64" else "auto"
+    batches = Batches(model, loss=False, warn=refuse, kernel=kernel, float32=precision.arithmetic == "float32")
+    with _WideSums() if device == "cpu" else nullcontext():
+        sums = [batches.measure([window.tokens for window in windows]) for windows in domains]
     return np.array([[one.by_head().value.reshape(-1, len(HEAD_METRICS)) for one in domain] for domain in sums])
 
 
@@ -67,6 +73,7 @@ def main() -> None:
         parser.add_argument(f"--{domain}", required=True, nargs="+", metavar="SOURCE")
     parser.add_argument("--windows", type=int, default=16, help="of each domain")
     parser.add_argument("--tokens", type=int, default=512)
+    parser.add_argument("--device", choices=("cpu", "cuda"), default="cpu")
     options = parser.parse_args()
     settings = WindowSettings(tokens=options.tokens, samples=options.windows)
     corpora = {name: Corpus(Domain(sources=tuple(getattr(options, name)))) for name in ("conversation", "web")}
@@ -76,9 +83,9 @@ def main() -> None:
     for name in options.models:
         checkpoint, rows = find_checkpoint(name), []
         domains = [sample_windows(*one, checkpoint.tokenizer(), settings).items for one in corpora.items()]
-        exact = head_values(checkpoint, "float64", domains)
-        for dtype in PRECISIONS:
-            found = head_values(checkpoint, dtype, domains)
+        exact = head_values(checkpoint, "float64", domains, options.device)
+        for dtype in ("auto",) * (options.device == "cuda") + PRECISIONS:
+            found = head_values(checkpoint, dtype, domains, options.device)
             for metric in METRICS:
                 column = HEAD_METRICS.index(metric)
                 rows.append([name, dtype, metric, *compare(found[..., column], exact[..., column])])

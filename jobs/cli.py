@@ -23,6 +23,7 @@ from conv_attn.prevalence.settings import Answer, Dedup, Engine, ExportSettings,
 from conv_attn.prevalence.settings import AuditSettings as Audit
 from conv_attn.prevalence.settings import ScanSettings as Scan
 from conv_attn.themes.settings import ThemesSettings as Themes
+from conv_attn.wording import printable
 from jobs import options, study_file, terminal
 from pipelines.settings import Study
 
@@ -404,7 +405,7 @@ def main(arguments: Sequence[str] | None = None) -> None:
     try:
         app(list(arguments), prog_name="conv-attn")
     except (UserError, LostWorkError) as error:
-        print(terminal.printable(f"Error: {error}"), file=sys.stderr)
+        print(printable(f"Error: {error}"), file=sys.stderr)
         sys.exit(2 if isinstance(error, UserError) else 1)
     except UnicodeEncodeError as error:
         if error.encoding != "ascii":

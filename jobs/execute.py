@@ -19,9 +19,10 @@ from conv_attn.runs.folder import Folder
 from conv_attn.runs.lock import locked
 from conv_attn.runs.run import RunFolder
 from conv_attn.warc.listings import dumps_of
+from conv_attn.wording import printable
 from jobs.report import print_cautions, publish
 from jobs.sample import expand_sources, expand_study
-from jobs.terminal import print_tables, printable
+from jobs.terminal import print_tables
 from pipelines.settings import Study
 from pipelines.stage import Stage
 from pipelines.study import folders_written, run_study

@@ -19,8 +19,8 @@ from conv_attn.models import checkpoints, decoders
 from conv_attn.report.page import explanation_page
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import check_writable
+from conv_attn.wording import printable
 from jobs.sample import NOTICE, expand_sources
-from jobs.terminal import printable
 
 if TYPE_CHECKING:
     from conv_attn.attention.anatomy import Anatomy

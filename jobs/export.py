@@ -7,8 +7,7 @@ from conv_attn.prevalence.export import Export
 from conv_attn.prevalence.settings import ExportSettings
 from conv_attn.report.dataset_card import gaps, write_card
 from conv_attn.report.measurements import Crawl
-from conv_attn.wording import plural
-from jobs.terminal import printable
+from conv_attn.wording import plural, printable
 from pipelines.cluster import check_outlives_job
 from pipelines.export import run_export
 

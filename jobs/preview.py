@@ -23,9 +23,8 @@ from conv_attn.warc.listings import is_listing
 from conv_attn.warc.pages import Tally
 from conv_attn.warc.shards import is_shard
 from conv_attn.warc.stream import DamagedShardError
-from conv_attn.wording import plural
+from conv_attn.wording import plural, printable
 from jobs.sample import expand_sources
-from jobs.terminal import printable
 
 log = logging.getLogger(__name__)
 

@@ -21,7 +21,8 @@ from conv_attn.report.tables import Table
 from conv_attn.report.themes import theme_tables
 from conv_attn.runs.folder import Folder
 from conv_attn.runs.run import RunFolder, check_writable
-from jobs.terminal import print_tables, printable
+from conv_attn.wording import printable
+from jobs.terminal import print_tables
 
 COMPARED = "compared.json"
 """Lists the runs, and marks a folder that a comparison may write over."""

@@ -3,7 +3,6 @@
 import io
 import logging
 import os
-import re
 import sys
 from collections.abc import Iterable
 
@@ -12,6 +11,7 @@ import rich.console
 import rich.table
 
 from conv_attn.report.tables import Table
+from conv_attn.wording import printable
 
 UTF8_CURE = "Set PYTHONUTF8=1, or use names in ASCII."
 
@@ -22,11 +22,6 @@ class _Notes(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         prefix = "Warning: " if record.levelno >= logging.WARNING else ""
         print(printable(prefix + record.getMessage()), file=sys.stderr, flush=True)
-
-
-def printable(text: str) -> str:
-    """Shows control characters as escapes, so that no document or file name can drive the terminal."""
-    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f\ud800-\udfff]", lambda found: ascii(found[0])[1:-1], text)
 
 
 def escape_what_cannot_be_shown() -> None:

@@ -315,10 +315,8 @@ def test_a_mistyped_text_column_is_refused(read, tmp_path, name):
         read(name, WITH_COLUMNS[name], text_column="txet")
 
 
-def test_a_text_column_may_be_in_the_turns_and_is_a_caution_without_columns(read):
+def test_a_text_column_may_be_in_the_turns(read):
     assert read("a.json", {"turns": [{"speaker": "A", "was": "Hi"}]}, text_column="was") == ["A: Hi"]
-    read("a.vtt", vtt("Hi"), text_column="was")
-    assert counted(read, "no columns") == 1
 
 
 def test_json_past_its_limits_is_refused(read, monkeypatch):

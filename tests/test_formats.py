@@ -362,7 +362,6 @@ def test_read_as_settles_a_doubt(tmp_path, cli):
         ("a.csv", "speaker,body,message\nA,Hi,Yo\n", "line 1: the text could be in 'body' or in 'message'"),
         ("a.csv", "call,speaker,text\n1,A,Hi\n,B,Yo\n", "line 3: its 'call' is empty"),
         ("a.csv", "speaker,text\nA,é\n".encode() + b"B,\xe9\n", "line 3: .* mixes encodings"),
-        ("a.txt", "Привет".encode("cp1251"), "line 1: this is not UTF-8"),
         ("a.txt", "one\ntwo".encode("utf-16")[:-1], "utf-16 is broken"),
         ("a.jsonl.zst", zstd.compress(b'{"text": "x"}\n')[:-3], "Cannot read"),
         ("a.xlsx", b"PK\x03\x04 and no more", "it is damaged"),

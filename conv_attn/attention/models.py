@@ -18,7 +18,7 @@ from conv_attn.attention.settings import MAIN_VARIANT, AttentionSettings
 from conv_attn.attention.sums import WindowSums
 from conv_attn.attention.tables import VALUES, stack
 from conv_attn.corpus.settings import announce_baseline
-from conv_attn.corpus.sources import Corpus
+from conv_attn.corpus.sources import Corpus, shares_columns
 from conv_attn.errors import UserError
 from conv_attn.models import decoders
 from conv_attn.models.checkpoints import find_checkpoint
@@ -158,7 +158,10 @@ class AttentionStudy:
         open_corpus = cache(Corpus)
         corpora = {
             variant: {
-                name: open_corpus(domain.grouped(settings.group_by), one.seed) for name, domain in one.domains.items()
+                name: open_corpus(
+                    domain.grouped(settings.group_by), one.seed, shares_columns=shares_columns(domain, one.domains)
+                )
+                for name, domain in one.domains.items()
             }
             for variant, one in variants.items()
         }

@@ -58,7 +58,11 @@ class TrainingSources:
         self.by_role = {
             role: RoleDocuments(
                 Corpus(
-                    _domain(role, settings), settings.seed, own_groups=settings.on_pages, look_alikes=role != "positive"
+                    _domain(role, settings),
+                    settings.seed,
+                    own_groups=settings.on_pages,
+                    look_alikes=role != "positive",
+                    shares_columns=True,
                 ),
                 [
                     Document(one.id, AUDIT, f"{one.title}\n{one.text}".strip(), one.host)
@@ -79,7 +83,7 @@ class TrainingSources:
 
 
 def _domain(role: Role, settings: TrainSettings) -> Domain:
-    shared = ReadSettings(text_column=settings.text_column, max_read=settings.max_read)
+    shared = ReadSettings(text_column=settings.text_column, max_read=settings.max_read, encoding=settings.encoding)
     sources = getattr(settings, role) if role in ROLES else settings.kind[role]
     domain = (settings if role == "positive" else shared).domain(sources)
     by_host = role in settings.kind or (role == "negative" and settings.on_pages)

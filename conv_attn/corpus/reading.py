@@ -24,6 +24,7 @@ class Doubt(str):
     """A note that may mean a wrong reading. It is logged as a warning, and stands among the results' cautions."""
 
 
+NO_COLUMNS = Doubt("--text-column was given, but a file has no columns, and was read whole")
 CUT_OFF = Doubt("a file ends as if it were cut off")
 
 
@@ -41,6 +42,8 @@ class Reading:
     quiet: bool = False
     own_groups: bool = False
     """Whether a preset gives its own groups, whatever the domain's `group_by`."""
+    shares_columns: bool = False
+    """Whether the text's column was given for other domains too, and so need not be here."""
     file: str = ""
     """The name of the part that is being read."""
     places: dict[str, list[str]] = field(default_factory=dict)

@@ -13,10 +13,11 @@ from conv_attn.corpus.documents import Document
 from conv_attn.corpus.file_source import Listing, file_sources
 from conv_attn.corpus.presets.odd_records import UNUSABLE
 from conv_attn.corpus.privacy import discreetly, disguised, source_alias
-from conv_attn.corpus.reading import MOST_CHARACTERS, Part, Reading, Source
+from conv_attn.corpus.reading import MOST_CHARACTERS, NO_COLUMNS, Part, Reading, Source
 from conv_attn.corpus.remote import is_remote_source, open_remote
 from conv_attn.corpus.sampling import Account
 from conv_attn.corpus.settings import Domain, ReadSettings
+from conv_attn.errors import UserError
 from conv_attn.io.hashing import digest, rank
 from conv_attn.runs.settings import Change, settings_with
 
@@ -27,9 +28,18 @@ SPREAD = 32
 class Corpus:
     """Lists its files at once, so that a missing one is an early error, and streams them on demand."""
 
-    def __init__(self, domain: Domain, seed: int = 0, *, own_groups: bool = False, look_alikes: bool = False) -> None:
+    def __init__(
+        self,
+        domain: Domain,
+        seed: int = 0,
+        *,
+        own_groups: bool = False,
+        look_alikes: bool = False,
+        shares_columns: bool = False,
+    ) -> None:
         """`seed` chooses the files of a source that is not read whole. `look_alikes` may resemble transcripts."""
         self.domain, self.seed, self.own_groups, self.look_alikes = domain, seed, own_groups, look_alikes
+        self.shares_columns = shares_columns
         opened, listings = {}, []
         for number, source in enumerate(dict.fromkeys(domain.sources), 1):
             with discreetly(domain, number):
@@ -52,7 +62,9 @@ class Corpus:
             yield from self._documents_of(source, listed)
 
     def _documents_of(self, source: Source, listed: int) -> Iterator[Document]:
-        reading = Reading(source.name, self.domain, self.skipped, own_groups=self.own_groups)
+        reading = Reading(
+            source.name, self.domain, self.skipped, own_groups=self.own_groups, shares_columns=self.shares_columns
+        )
         name = source_alias(listed) if self.domain.private else source.name
         self.account.append({"source": name, "files": len(source.parts), "passed_over": source.passed_over})
         self.account[-1]["places"] = reading.places
@@ -72,6 +84,8 @@ class Corpus:
                 census.add(document, reading.file)
                 yield document
         reading.file = ""
+        if reading.notes[NO_COLUMNS] >= len(source.parts) > 0 and not self.shares_columns:
+            raise UserError(f"--text-column is given, but {name} has no columns. Leave it out.")
         for file, first, symptom, times in census.misread(reading.doubted):
             where = first if self.domain.private else place(file, first)
             shown = where if self.domain.private or file == name else f"{name}, {where}"
@@ -125,6 +139,11 @@ class Corpus:
                 self.skipped["too_long"] += 1
             else:
                 yield document
+
+
+def shares_columns(domain: Domain, domains: Mapping[str, Domain]) -> bool:
+    """As when `--text-column` is given without a domain's name."""
+    return sum(other.text_column == domain.text_column for other in domains.values()) > 1
 
 
 def credits(corpora: Iterable[Corpus]) -> list[dict[str, str]]:

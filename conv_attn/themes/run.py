@@ -6,7 +6,7 @@ from dataclasses import asdict, replace
 from conv_attn.corpus.privacy import as_recorded, with_numbered_groups
 from conv_attn.corpus.sampling import check_groups
 from conv_attn.corpus.settings import announce_baseline
-from conv_attn.corpus.sources import Corpus, credits
+from conv_attn.corpus.sources import Corpus, credits, shares_columns
 from conv_attn.models.checkpoints import find_checkpoint
 from conv_attn.runs.progress import progress
 from conv_attn.runs.run import Record, RunFolder
@@ -29,7 +29,12 @@ class ThemesRun:
         """Checks all that can be checked without Ray, and draws the sample. Writes nothing."""
         self.settings, self.folder = settings, run
         corpora = {
-            name: Corpus(domain.grouped(settings.group_by), settings.seed) for name, domain in settings.domains.items()
+            name: Corpus(
+                domain.grouped(settings.group_by),
+                settings.seed,
+                shares_columns=shares_columns(domain, settings.domains),
+            )
+            for name, domain in settings.domains.items()
         }
         self.checkpoint = find_checkpoint(settings.model)
         self.record: Record = {

@@ -10,7 +10,7 @@ from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats.labelled import read_labelled
 from conv_attn.corpus.formats.pieces import fields_of
 from conv_attn.corpus.formats.speech import WHOLE, Speech, find_speech, letters
-from conv_attn.corpus.reading import FormatError, Reading
+from conv_attn.corpus.reading import Doubt, FormatError, Reading
 from conv_attn.corpus.records import NoTextError, columns_of, to_document, turns_column
 from conv_attn.corpus.settings import Domain, ReadSettings
 
@@ -34,7 +34,7 @@ def read_record(record: Any, name: str, where: str, reading: Reading) -> Iterato
     document = to_document(record, name, reading.corpus, domain, domain.group_column)
     sure = domain.read_as == "transcript"
     if not isinstance(document.content, str):
-        _check_text_column(record, domain)
+        _check_text_column(record, where, reading)
     elif not document.is_empty and (sure or (domain.read_as == "auto" and plain(columns.text) in WHOLE_TRANSCRIPT)):
         try:
             labelled = read_labelled(document.content.splitlines(), note, sure=sure)
@@ -87,16 +87,22 @@ def _nested_speech(record: dict[str, Any], domain: Domain) -> Speech | None:
     return speech if speech and speech.named and WHOLE <= letters(text) / speech.letters <= 1 / WHOLE else None
 
 
-def _check_text_column(record: dict[str, Any], domain: Domain) -> None:
+def _check_text_column(record: dict[str, Any], where: str, reading: Reading) -> None:
     """Turns are found by their usual names, so a mistyped column would go unnoticed."""
-    columns = columns_of(record, domain)
+    columns = columns_of(record, domain := reading.domain)
     if domain.text_column == _USUAL.text_column or columns.text:
         return
     inner = list(dict.fromkeys(key for turn in record[turns_column(record, columns, domain) or ""] for key in turn))
-    if not find(inner, domain.text_column):
+    if reading.shares_columns:
+        reading.note(
+            where,
+            Doubt("a record lacks the --text-column, and its turns were read"),
+            not find(inner, domain.text_column),
+        )
+    elif not find(inner, domain.text_column):
         raise NoTextError(
             f"there is no '{domain.text_column}', only {', '.join(list(record)[:20])}, and in its turns "
-            f"{', '.join(inner[:20])}. Check the spelling of --text-column, or give it for one domain, as NAME=COLUMN."
+            f"{', '.join(inner[:20])}. Check the spelling of --text-column."
         )
 
 

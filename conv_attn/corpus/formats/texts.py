@@ -19,12 +19,11 @@ from conv_attn.corpus.formats.structured import json_documents, record_documents
 from conv_attn.corpus.formats.tables import has_transcript_header
 from conv_attn.corpus.formats.textgrid import read_grid
 from conv_attn.corpus.formats.timed import by_time
-from conv_attn.corpus.reading import MOST_CHARACTERS, Doubt, ForeignError, FormatError, Reading
+from conv_attn.corpus.reading import MOST_CHARACTERS, NO_COLUMNS, ForeignError, FormatError, Reading
 from conv_attn.corpus.settings import ReadSettings
 from conv_attn.io.endings import BY_ENDING, CODE, Kind, ending
 
 TOO_LONG = "is over 10 million characters long"
-NO_COLUMNS = Doubt("--text-column was given, but a file has no columns, and was read whole")
 HEAD_LINES = 8
 MOST_BLANK_LINES = 1_000_000
 """In a row."""
