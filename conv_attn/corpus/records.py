@@ -8,6 +8,8 @@ from conv_attn.corpus.columns import Columns, find, find_columns, lacks_text, pl
 from conv_attn.corpus.documents import Document, Turn, join_turns
 from conv_attn.corpus.settings import ReadSettings
 
+Fields = dict[str, Any]
+"""A record, or an object inside one."""
 CUT_BY_A_MACHINE = ("segments", "chunks", "transcription")
 """Lists of Whisper and its relatives, whose items need have no speaker."""
 _USUAL = ReadSettings()
@@ -34,7 +36,7 @@ def columns_of(record: Any, given: ReadSettings) -> Columns:
     return find_columns(tuple(record), given)
 
 
-def turns_column(record: dict[str, Any], columns: Columns, given: ReadSettings) -> str | None:
+def turns_column(record: Fields, columns: Columns, given: ReadSettings) -> str | None:
     """A text column that the user chose wins over turns."""
     if given.text_column != _USUAL.text_column and columns.text:
         return columns.text if isinstance(record[columns.text], list) and columns.text in columns.turns else None
@@ -45,7 +47,7 @@ def turns_column(record: dict[str, Any], columns: Columns, given: ReadSettings) 
     return None
 
 
-def group_of(record: dict[str, Any], column: str | None) -> str | None:
+def group_of(record: Fields, column: str | None) -> str | None:
     if not column:
         return None
     group = record[column] if column in record else record.get(find(list(record), column) or column)
@@ -72,7 +74,7 @@ def text_of(value: object, column: str | None) -> str:
     return string(value)
 
 
-def _content(record: dict[str, Any], columns: Columns, given: ReadSettings) -> str | tuple[Turn, ...]:
+def _content(record: Fields, columns: Columns, given: ReadSettings) -> str | tuple[Turn, ...]:
     if name := turns_column(record, columns, given):
         return _turns(record[name], name, given)
     if columns.text and record[columns.text] != []:
@@ -86,7 +88,7 @@ def _is_turn(item: object, given: ReadSettings) -> bool:
     return isinstance(item, dict) and bool(_turn_columns(item, given).text)
 
 
-def _turn_columns(item: dict[str, Any], given: ReadSettings) -> Columns:
+def _turn_columns(item: Fields, given: ReadSettings) -> Columns:
     """The text is in the column that the user gave, in a usual one, or in ShareGPT's `value`."""
     for name in (given.text_column, _USUAL.text_column, "value"):
         if (columns := find_columns(tuple(item), _with_text(name, given.speaker_column))).text:

@@ -11,7 +11,7 @@ from conv_attn.corpus.formats.labelled import read_labelled
 from conv_attn.corpus.formats.pieces import fields_of
 from conv_attn.corpus.formats.speech import WHOLE, Speech, find_speech, letters
 from conv_attn.corpus.reading import Doubt, FormatError, Reading
-from conv_attn.corpus.records import NoTextError, columns_of, to_document, turns_column
+from conv_attn.corpus.records import Fields, NoTextError, columns_of, to_document, turns_column
 from conv_attn.corpus.settings import Domain, ReadSettings
 
 SAMPLE = 50
@@ -63,7 +63,7 @@ def holds_records(value: Any, domain: Domain) -> list[Any] | None:
     return None if of_one and _speech_or_none(value[:SAMPLE], domain) else value
 
 
-def _nested_speech(record: dict[str, Any], domain: Domain) -> Speech | None:
+def _nested_speech(record: Fields, domain: Domain) -> Speech | None:
     """None where the record's own text or turns say as much."""
     columns = columns_of(record, domain)
     text = record.get(columns.text or "")
@@ -87,7 +87,7 @@ def _nested_speech(record: dict[str, Any], domain: Domain) -> Speech | None:
     return speech if speech and speech.named and WHOLE <= letters(text) / speech.letters <= 1 / WHOLE else None
 
 
-def _check_text_column(record: dict[str, Any], where: str, reading: Reading) -> None:
+def _check_text_column(record: Fields, where: str, reading: Reading) -> None:
     """Turns are found by their usual names, so a mistyped column would go unnoticed."""
     columns = columns_of(record, domain := reading.domain)
     if domain.text_column == _USUAL.text_column or columns.text:
@@ -106,14 +106,14 @@ def _check_text_column(record: dict[str, Any], where: str, reading: Reading) -> 
         )
 
 
-def _is_chat(items: list[Any], record: dict[str, Any]) -> bool:
+def _is_chat(items: list[Any], record: Fields) -> bool:
     """An export's messages have a sender and a date."""
     keys = fields_of(tuple(items[0]), _USUAL)
     exported = any(record[key] is items for key in record if plain(key) == "messages")
     return exported and bool(keys["sent"] and keys["sender"]) and not keys["speaker"] and "role" not in items[0]
 
 
-def _has_content(record: dict[str, Any], domain: Domain) -> bool:
+def _has_content(record: Fields, domain: Domain) -> bool:
     try:
         columns = columns_of(record, domain)
         return isinstance(record.get(columns.text or ""), str) or bool(turns_column(record, columns, domain))
@@ -121,7 +121,7 @@ def _has_content(record: dict[str, Any], domain: Domain) -> bool:
         return True
 
 
-def _is_refused(record: dict[str, Any], domain: Domain) -> bool:
+def _is_refused(record: Fields, domain: Domain) -> bool:
     try:
         to_document(record, "", "", domain, None)
     except ValueError:

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from conv_attn.corpus.columns import CONVERSATION, END, SPEAKER, TEXT, plain
 from conv_attn.corpus.formats.timed import seconds
-from conv_attn.corpus.records import speaker_name, string
+from conv_attn.corpus.records import Fields, speaker_name, string
 from conv_attn.corpus.settings import ReadSettings
 
 FIELDS = {
@@ -102,7 +102,7 @@ class Pieces:
             elif isinstance(item, list):
                 self._walk(item, path, around)
 
-    def _item(self, item: dict[str, Any], path: tuple[str, ...], around: Piece) -> None:
+    def _item(self, item: Fields, path: tuple[str, ...], around: Piece) -> None:
         keys = fields_of(tuple(item), self._given)
         guesses = next((key for key in keys["guesses"] if isinstance(item[key], list) and item[key]), None)
         if guesses and isinstance(item[guesses][0], dict):
@@ -157,12 +157,12 @@ def fields_of(keys: tuple[str, ...], given: ReadSettings) -> dict[str, list[str]
 _plain = lru_cache(1024)(plain)
 
 
-def _name(item: dict[str, Any], keys: list[str]) -> str:
+def _name(item: Fields, keys: list[str]) -> str:
     names = (speaker_name(item[key]) for key in keys if not isinstance(item[key], list))
     return next(filter(None, names), "")
 
 
-def _text(item: dict[str, Any], keys: list[str]) -> str | None:
+def _text(item: Fields, keys: list[str]) -> str | None:
     for value in map(item.get, keys):
         if isinstance(value, str):
             return string(value)
@@ -172,7 +172,7 @@ def _text(item: dict[str, Any], keys: list[str]) -> str | None:
     return None
 
 
-def _time(item: dict[str, Any], keys: list[str]) -> float | None:
+def _time(item: Fields, keys: list[str]) -> float | None:
     for key in keys:
         value = item[key]
         if isinstance(value, dict):
