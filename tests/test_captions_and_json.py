@@ -82,7 +82,8 @@ def test_any_way_of_showing_gives_the_words_back(tmp_path_factory, lengths, show
 def test_rolling_captions_keep_their_speakers(read, label):
     ann, bo = label.format("Ann Lee"), label.format("Bo")
     cues = [ann + "is it", ann + "is it far", ann + "is it far away", bo + "far away", bo + "far away yes"]
-    assert read("a.vtt", vtt(*cues)) == ["Ann Lee: is it far away\nBo: far away yes"]
+    cues += [bo + "far away yes it", bo + "far away yes it is"]
+    assert read("a.vtt", vtt(*cues)) == ["Ann Lee: is it far away\nBo: far away yes it is"]
 
 
 def test_a_speaker_who_returns_while_still_on_the_screen_keeps_the_label(read):
@@ -99,6 +100,15 @@ def test_a_speaker_who_returns_while_still_on_the_screen_keeps_the_label(read):
         ["Say it.", "Say it.", "Once more.", "Once more."],
         ["I went", "I went to the shop", "for bread", "and milk"],
         ["Translated by my mother, it sold well.", "Subtitles by default are off", "Yes"],
+        ["No, no.", "No, no, no!", "I said stop.", "I said stop it now.", "Okay."],
+        ["Pull, pull the rope", "Pull the rope up the hill", "Up the hill we go", "We go, we go, we go", "Home"],
+        ["Good day.", "Good day.", "Good day, sir.", "Thank you.", "Thank you all.", "See you.", "See you soon."],
+        ["I do swear", "I do swear", "to keep", "to keep the law", "and do", "and do my best"],
+        ["<i>Come home</i>", "Come home", "<i>Stay here</i>", "Stay here", "That was the song."],
+        ["It is a novel,", "translated by Ann Lee"],
+        ["The paper was", "reviewed by Dr Lee", "Good to know."],
+        ["Hello.", "To get subtitles go to www.example.org and sign up.", "Thanks."],
+        ["So the DNA gets", "transcribed by RNA Polymerase", "in a cell.", "The subs by Lee changed the game."],
     ],
 )
 def test_speech_that_only_resembles_repeats_or_credits_stays(read, cues):
@@ -120,8 +130,32 @@ def test_credits_are_left_out_and_counted(read, credit):
     assert counted(read, "credits") == len(credit.splitlines())
 
 
-def test_an_interpreter_is_no_credit(read):
-    said = ["Translator: Good Morning", "Ann: Hello.", "Translator: She says hello."]
+def test_credits_follow_a_finished_sentence_or_each_other(read):
+    assert read("a.vtt", vtt("One,", "two.", "Translated by Ann Lee", "Subtitles by Bo Chen.")) == ["One, two."]
+    assert read("a.vtt", vtt("One,", "two", "Subtitles by Bo")) == ["One, two Subtitles by Bo"]
+    assert counted(read, "credits was kept") == 1
+
+
+def test_a_host_and_a_guest_are_no_credit(read):
+    cues = "Host: Ann Lee\nGuest: Thank You", "Hi.", "Hello."
+    assert read("a.vtt", vtt(*cues)) == ["Host: Ann Lee\nGuest: Thank You Hi. Hello."]
+
+
+def test_words_after_an_empty_screen_were_said_again(read):
+    cues = [" ".join(f"w{n}" for n in range(length)) for length in range(2, 14)]
+    apart = "".join(f"{20 * n}.000 --> {20 * n + 2}.000\n{cue}\n\n" for n, cue in enumerate(cues))
+    assert read("a.vtt", f"WEBVTT\n\n{apart}") == [" ".join(cues)]
+    assert counted(read, "both were kept") == 11
+
+
+@pytest.mark.parametrize(
+    "said",
+    [
+        ["Translator: Good Morning", "Ann: Hello.", "Translator: She says hello."],
+        ["Ann: Your name?", "Translator: Bo Chen", "Ann: Thanks.", "Bo: Yes.", "Ann: Bye.", "Bo: Bye."],
+    ],
+)
+def test_an_interpreter_is_no_credit(read, said):
     assert read("a.vtt", vtt(*said)) == ["\n".join(said)]
 
 
@@ -275,6 +309,9 @@ def test_telegrams_export(read):
     assert read("result.json", {"chats": {"list": [chat, chat | {"id": 2}]}}) == ["Ann: See this.\nBo: Nice."] * 2
 
 
+DAY = 1_700_000_000_000
+
+
 def test_messengers_export(read):
     said = [
         ("Zoë", "Café?"),
@@ -283,14 +320,86 @@ def test_messengers_export(read):
         ("Bo", "Yes."),
     ]
     messages = [
-        {"sender_name": who.encode().decode("latin-1"), "timestamp_ms": n, "content": text.encode().decode("latin-1")}
+        {
+            "sender_name": who.encode().decode("latin-1"),
+            "timestamp_ms": DAY + n,
+            "content": text.encode().decode("latin-1"),
+        }
         for n, (who, text) in enumerate(said)
     ]
-    photo = {"sender_name": "Bo", "timestamp_ms": 9, "photos": [{"uri": "a.jpg"}]}
+    photo = {"sender_name": "Bo", "timestamp_ms": DAY + 9, "photos": [{"uri": "a.jpg"}]}
     for newest in ([], [photo]):
         export = {"participants": [{"name": "Bo"}], "messages": newest + messages[::-1], "title": "Bo"}
         assert read("message_1.json", export) == ["Zoë: Café?\nBo: Yes."]
         assert (counted(read, "notice"), counted(read, "without text")) == (2, len(newest))
+        assert counted(read, "newest first")
+
+
+def chat(*fields):
+    return {"messages": [{"sender": "AB"[n % 2], "text": f"Line {n}."} | own for n, own in enumerate(fields)]}
+
+
+@pytest.mark.parametrize(
+    ("fields", "doubt"),
+    [
+        ([{"timestamp": n, "type": kind} for n, kind in enumerate(["customer", "service", "customer"])], "may mark"),
+        ([{"timestamp": n, "type": kind} for n, kind in enumerate(["user", "system", "user"])], "may mark"),
+        ([{"timestamp": time} for time in ("12:59", "12:59", "1:00")], None),
+        ([{"time": time, "date": "2020-01-01"} for time in ("23:59", "23:59", "00:00")], None),
+        ([{"timestamp": time} for time in (30, 20, 10)], "backwards"),
+    ],
+)
+def test_messages_that_are_no_export_stay_whole_and_in_order(read, fields, doubt):
+    assert read("a.jsonl", chat(*fields)) == ["A: Line 0.\nB: Line 1.\nA: Line 2."]
+    assert counted(read, doubt) if doubt else not read.notes
+
+
+def marked(*spans, key="role", slack=0):
+    return [{"text": text, "start": start, "end": start + len(text) + slack, key: text[0]} for text, start in spans]
+
+
+TOKENS = ("Ann", 0), ("visited", 4), ("Paris", 12)
+
+
+@pytest.mark.parametrize(
+    "items",
+    [
+        marked(*TOKENS, key="name", slack=1),
+        marked(*TOKENS, slack=1),
+        marked(*TOKENS, key="speaker"),
+        [{"speaker": "a", "text": "Nice one."}, {"speaker": "b", "text": "Ann is OK."}],
+    ],
+)
+def test_annotations_do_not_replace_their_text(read, items):
+    assert read("a.jsonl", {"text": "Ann visited Paris.", "items": items}) == ["Ann visited Paris."]
+
+
+@pytest.mark.parametrize(
+    "record",
+    [
+        {"article": "Ann visited Paris.", "entities": marked(*TOKENS)},
+        {"article": "Ann visited Paris last week to talk about the trade.", "entities": marked(TOKENS[0], slack=1)},
+        {"data": [{"paragraphs": [{"context": "Ann went.", "qas": [{"answers": marked(TOKENS[0])}]}]}]},
+    ],
+)
+def test_annotations_are_not_read_for_want_of_a_text(read, record):
+    with pytest.raises(UserError, match="neither 'text'"):
+        read("a.jsonl", record)
+
+
+def test_many_words_beside_their_whole_text_are_one_recording(read):
+    words = [{"word": f"w{n}", "start": n, "end": n + 1} for n in range(300)]
+    whole = " ".join(one["word"] for one in words)
+    assert read("a.json", {"all": whole, "items": words}) == [whole]
+
+
+def test_words_of_a_script_without_spaces_are_joined_without(read):
+    said = zip(["你", "好", "吗", "我", "用", "Linux", "안녕", "친구"], "11122233", strict=True)
+    words = [
+        {"start_time": n, "end_time": n + 1, "alternatives": [{"content": word, "speaker": who}]}
+        for n, (word, who) in enumerate(said)
+    ]
+    assert read("a.json", {"results": words}) == ["1: 你好吗\n2: 我用 Linux\n3: 안녕 친구"]
 
 
 TURNS = {"turns": [{"speaker": "A", "text": "Hi"}]}

@@ -9,7 +9,7 @@ from conv_attn.corpus.columns import WHOLE_TRANSCRIPT, find, plain
 from conv_attn.corpus.documents import Document
 from conv_attn.corpus.formats.labelled import read_labelled
 from conv_attn.corpus.formats.pieces import fields_of
-from conv_attn.corpus.formats.speech import WHOLE, Speech, find_speech, letters
+from conv_attn.corpus.formats.speech import Speech, find_speech
 from conv_attn.corpus.reading import Doubt, FormatError, Reading
 from conv_attn.corpus.records import Fields, NoTextError, columns_of, to_document, turns_column
 from conv_attn.corpus.settings import Domain, ReadSettings
@@ -53,7 +53,9 @@ def holds_records(value: Any, domain: Domain) -> list[Any] | None:
         if _has_content(lists[0][0], domain) and not _is_chat(lists[0], value):
             return lists[0]
         start = {key: one[:SAMPLE] if one is lists[0] else one for key, one in value.items()}
-        return None if _speech_or_none(start, domain) else lists[0]
+        # The whole text beside a sample of its words would make them look like excerpts.
+        alone = {key: start[key] for key, one in value.items() if one is lists[0]}
+        return None if _speech_or_none(alone, domain) or _speech_or_none(start, domain) else lists[0]
     if not isinstance(value, list):
         return None
     if not _is_of_objects(value) or _has_content(value[0], domain):
@@ -84,7 +86,7 @@ def _nested_speech(record: Fields, domain: Domain) -> Speech | None:
     chosen = domain.read_as == "document" or domain.text_column != _USUAL.text_column
     speech = None if chosen or not any(map(_is_of_objects, record.values())) else find_speech(record, domain)
     # The same words with their speakers, and not the comments under an article.
-    return speech if speech and speech.named and WHOLE <= letters(text) / speech.letters <= 1 / WHOLE else None
+    return speech if speech and speech.voiced and speech.repeats(text) else None
 
 
 def _check_text_column(record: Fields, where: str, reading: Reading) -> None:

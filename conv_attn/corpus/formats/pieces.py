@@ -39,9 +39,12 @@ QUOTED = {
 }
 """What is under these was not said here."""
 _PER_SECOND = (("ticks", 1e7), ("ms", 1e3), ("millis", 1e3), ("milliseconds", 1e3))
-_NOTICE_KINDS = re.compile(
-    r"service|system|call|(?:un)?subscribe|placeholder|(?:recipient|channelpinned|guildmember|threadactivity|event)\w+"
-)
+_EPOCH = 1e8
+"""A time below this is of a day or of a recording, and no date."""
+_NOTICE_KINDS = re.compile(r"recipient(?:add|remove)|(?:channelpinned|guildmember|threadactivity)\w+")
+_MAYBE_NOTICE_KINDS = re.compile(r"service|system|call|(?:un)?subscribe|placeholder|event\w+")
+"""Elsewhere than in an export, these may be a help desk's or a bot's turns."""
+_EXPORT_MARKS = {"textentities", "dateunixtime", "ispinned", "originalarrivaltime"}
 _NOTICE = re.compile(
     r"(?:.{0,60} )?[Rr]eacted \S{1,16} to your message ?|(?:L|(?!I ).{1,60} l)iked a message|"
     r"You (?:are now connected on Messenger|can now (?:message and call|call) each other.*)\.?"
@@ -71,6 +74,9 @@ class Piece(NamedTuple):
     """Tells apart the items with a name or id that hold it, which may be whole conversations."""
     holder: tuple[int, str] = (0, "")
     """Its list, and the speaker of that."""
+    voiced: bool = False
+    """Whether a field for speakers or channels names it. A `name` or a `role` may be an annotation's."""
+    date: float | None = None
 
 
 class Pieces:
@@ -82,13 +88,18 @@ class Pieces:
         self.wordless: Counter[tuple[str, ...]] = Counter()
         self.spans: list[tuple[float, str]] = []
         """Who speaks from when, which some services list apart from the words."""
+        self.prose = ""
+        """The longest string of several words."""
         self._given = given
         self._walk(value, (), Piece())
 
     def _walk(self, value: Any, path: tuple[str, ...], around: Piece) -> None:
         if isinstance(value, dict):
             for key, inner in value.items():
-                if inner and isinstance(inner, dict | list) and (name := _plain(key)) not in QUOTED:
+                if isinstance(inner, str):
+                    if len(inner) > len(self.prose) and (inner.count(" ") > 3 or not inner.isascii()):
+                        self.prose = inner
+                elif inner and isinstance(inner, dict | list) and (name := _plain(key)) not in QUOTED:
                     self._walk(inner, (*path, name), around)
             return
         around = around._replace(holder=(id(value), around.speaker))
@@ -115,15 +126,11 @@ class Pieces:
         timed = start is not None and end is not None
         if start is not None and (speaker or around.speaker):
             self.spans.append((start, speaker or around.speaker))
+        voiced = bool(speaker or channel or around.channel or around.voiced)
         if message or (text is not None and not speaker and timed and start != item.get("from")):
             speaker = sender
-        notice = bool(_NOTICE_KINDS.fullmatch(kind))
-        if message and _plain(keys["sender"][0]) == "sendername":
-            # Messenger writes its notices as if they were messages.
-            text, speaker = text and _mended(text), _mended(string(item[keys["sender"][0]]))
-            notice = notice or "call_duration" in item or _is_notice(text or "", speaker)
-        if message and notice:
-            text, kind = "", "notice"
+        if message:
+            text, speaker, kind = _message(item, text, speaker, kind, keys["sender"][0])
         titled = keys["title"] and text is None and not (speaker or channel or around.channel) and start is None
         piece = Piece(
             text or "",
@@ -136,6 +143,8 @@ class Pieces:
             message,
             id(item) if titled else around.part,
             around.holder,
+            voiced,
+            sent if sent and sent > _EPOCH else None,
         )
         if text is None:
             self.wordless[path] += 1
@@ -184,6 +193,20 @@ def _time(item: Fields, keys: list[str]) -> float | None:
         if isinstance(value, int | float) and abs(value) < 1e20:
             return value / next((count for unit, count in _PER_SECOND if _plain(key).endswith(unit)), 1)
     return None
+
+
+def _message(item: Fields, text: str | None, sender: str, kind: str, key: str) -> tuple[str | None, str, str]:
+    """Its text, sender and kind, which is `notice`, `maybe notice` or as given."""
+    names = set(map(_plain, item))
+    notice, maybe = bool(_NOTICE_KINDS.fullmatch(kind)), bool(_MAYBE_NOTICE_KINDS.fullmatch(kind))
+    if _plain(key) == "sendername":
+        # Messenger writes its notices as if they were messages.
+        text, sender = text and _mended(text), _mended(string(item[key]))
+        notice = notice or "call_duration" in item or _is_notice(text or "", sender)
+    exported = {"sendername", "timestampms"} <= names or {"actor", "action"} <= names or names & _EXPORT_MARKS
+    if notice or (maybe and (exported or not text)):
+        return "", sender, "notice"
+    return text, sender, "maybe notice" if maybe else kind
 
 
 def _mended(text: str) -> str:

@@ -9,9 +9,12 @@ from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from typing import NamedTuple
 
-from conv_attn.corpus.reading import Note
+from conv_attn.corpus.reading import Doubt, Note
 
 REPEATED = "a word that the captions show again was left out"
+MAYBE_REPEATED = Doubt("a cue begins with the words that end the one before, and both were kept as speech")
+SEVERAL = 5
+"""Scrolls that make a habit where only the words show it. Drills and songs have a few."""
 SCREEN_LINES, SCREEN_WORDS = 8, 64
 """The most that may stay on the screen from one cue to the next."""
 PAUSE = 1.0
@@ -39,7 +42,7 @@ def said_once(cues: Sequence[Cue], note: Note) -> list[Cue]:
         cue._replace(lines=[kept for line in cue.lines if (kept := _STYLING.sub("", line).strip())]) for cue in cues
     ]
     timed_words = any("><c>" in line for cue in cues for line in cue.lines)
-    once = _unrolled(_unhighlighted(cues, bare), timed_words=timed_words)
+    once = _unrolled(_unhighlighted(cues, bare), note, timed_words=timed_words)
     before, after = (sum(len(line.split()) for cue in some for line in cue.lines) for some in (bare, once))
     note(REPEATED, max(before - after, 0))
     return once
@@ -48,14 +51,17 @@ def said_once(cues: Sequence[Cue], note: Note) -> list[Cue]:
 def _unhighlighted(styled: Sequence[Cue], bare: list[Cue]) -> list[Cue]:
     """Cues in a row with one text were said as often as any one styling of it recurs."""
     runs = [list(run) for _, run in groupby(zip(styled, bare, strict=True), lambda two: " ".join(two[1].lines).split())]
-    restyled = sum(
-        one.lines != other.lines for run in runs for (one, _), (other, _) in pairwise(run) if run[0][1].lines
-    )
+    # A highlight moves through the cue.
+    restyled = sum(len(run) - 1 for run in runs if len({tuple(one.lines) for one, _ in run if _partly_styled(one)}) > 1)
     kept = []
     for run in runs:
         stylings = Counter(tuple(one.lines) for one, plain in run if one.lines != plain.lines)
         kept += [plain for _, plain in run[: max(stylings.values(), default=len(run))]]
     return kept if restyled >= max(2, len(bare) / 5) else bare
+
+
+def _partly_styled(cue: Cue) -> bool:
+    return any(sum(any(map(str.isalnum, part)) for part in _STYLING.split(line)) > 1 for line in cue.lines)
 
 
 class _Overlap(NamedTuple):
@@ -70,20 +76,30 @@ class _Overlap(NamedTuple):
     """The label that both cues begin with, which does not count."""
 
 
-def _unrolled(cues: list[Cue], *, timed_words: bool) -> list[Cue]:
-    overlaps = [_overlap(*pair) for pair in pairwise(cues)]
+def _unrolled(cues: list[Cue], note: Note, *, timed_words: bool) -> list[Cue]:
+    alike = [_overlap(*pair) for pair in pairwise(cues)]
+    overlaps = [_Overlap() if _paused(*pair) else one for one, pair in zip(alike, pairwise(cues), strict=True)]
     scrolling, repeating = sum(one.scrolls for one in overlaps), sum(bool(one.words) for one in overlaps)
+    rows = sum(bool(one.scrolls and one.lines and cue.lines[1:]) for one, cue in zip(overlaps, cues[1:], strict=True))
     pairs = sum(bool(one.lines and other.lines) for one, other in pairwise(cues))
     flashes = any(cue.lines and 0 < cue.end - cue.start < FLASH for cue in cues)
-    habit = scrolling >= (1 if flashes else 2) and 2 * repeating >= pairs
-    if not (habit or scrolling >= max(10, pairs / 5) or (timed_words and (scrolling or flashes))):
+    habit = 2 * repeating >= pairs and (rows >= 2 or (flashes and scrolling))
+    habit = habit or scrolling >= min(max(SEVERAL, pairs / 2), max(2 * SEVERAL, pairs / 5))
+    suspects = sum(one.scrolls for one in alike)
+    if not (habit or (timed_words and (scrolling or flashes))):
+        note(MAYBE_REPEATED, suspects if suspects >= max(2, pairs / 4) else 0)
         return cues
+    note(MAYBE_REPEATED, suspects - scrolling)
     # Where whole lines scroll, a word that ends one line and begins the next was said twice.
     by_word = 2 * sum(bool(one.lines) for one in overlaps) < repeating
     return cues[:1] + [
         cue._replace(lines=list(_after(cue.lines, one.words if by_word and one.words > 1 else one.lines, one.speaker)))
         for cue, one in zip(cues[1:], overlaps, strict=True)
     ]
+
+
+def _paused(before: Cue, cue: Cue) -> bool:
+    return cue.start - before.end > PAUSE and cue.end - cue.start > FLASH
 
 
 def _overlap(before: Cue, cue: Cue) -> _Overlap:
@@ -93,8 +109,6 @@ def _overlap(before: Cue, cue: Cue) -> _Overlap:
     speaker = label[0] if label and before.lines[0].startswith(label[0]) else ""
     old, new = ([_words(line.removeprefix(speaker)) for line in one.lines] for one in (before, cue))
     shown, words = ([word for line in lines for word in line] for lines in (old, new))
-    if shown == words and cue.start - before.end > PAUSE and cue.end - cue.start > FLASH:
-        return _Overlap()
     # A screen that is full of one line has scrolled by it.
     most = len(words) - len(new[-1]) if old == new and len(new) > 1 and new[1:] == new[:-1] else len(words)
     whole = {sum(map(len, old[-count:])) for count in range(1, SCREEN_LINES + 1)}

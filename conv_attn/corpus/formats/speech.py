@@ -1,7 +1,8 @@
 """The JSON of speech services and of chat exports. Of its lists, the one that best tells who said what is read."""
 
+import re
 from bisect import bisect_right
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from itertools import groupby, pairwise
 from operator import attrgetter, itemgetter
@@ -19,6 +20,13 @@ NOTICE = "a reaction or a notice of the chat program was left out"
 NO_WORDS = "a message without text was left out"
 LACKS_TEXT = Doubt("an item of a list of words or segments has no text, and was left out")
 PARTIAL = Doubt("the list that names the speakers was read, but another in the same file has more text")
+MAYBE_NOTICE = Doubt("a message whose type may mark a notice of the chat program was kept as speech")
+REVERSED = "messages that were listed newest first were put in the order of their dates"
+MAYBE_REVERSED = Doubt("messages whose times mostly run backwards were read in the order of the file")
+_UNSPACED = "[\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3001-\u30ff\u3400-\u9fff\uff01-\uff9f\U00020000-\U0003ffff]"
+"""Scripts without spaces between their words."""
+_GAP = re.compile(f"(?<={_UNSPACED}) (?={_UNSPACED})")
+_WORD = re.compile(rf"(?:(?!{_UNSPACED})\w)+|\w")
 _OPENING = "([\u00bf\u00a1\u00ab\u201c"
 
 
@@ -28,6 +36,16 @@ class Speech(NamedTuple):
     named: bool
     """Whether it tells who speaks."""
     notes: dict[str, int]
+    voiced: bool = False
+    """Whether it does so in a field for speakers or channels."""
+
+    def repeats(self, text: str) -> bool:
+        """Whether it is as long as the text, and has most of its pairs of words."""
+        if not WHOLE <= letters(text) / self.letters <= 1 / WHOLE:
+            return False
+        said = " ".join(turn.text for turns in self.conversations for turn in turns)
+        own, other = (Counter(pairwise(["", *_WORD.findall(one.casefold())])) for one in (said, text))
+        return 2 * (own & other).total() >= other.total()
 
     def report(self, note: Note) -> None:
         for what, times in self.notes.items():
@@ -36,7 +54,7 @@ class Speech(NamedTuple):
 
 def find_speech(value: Any, given: ReadSettings) -> Speech | None:
     found = Pieces(value, given)
-    lists = {path: _once(own) for path, own in found.lists.items() if 2 * sum(one.spoken for one in own) >= len(own)}
+    lists = {path: _once(own) for path, own in found.lists.items() if _is_speech(own)}
     sizes = {path: letters("".join(one.text for one in own)) for path, own in lists.items()}
     if not (most := max(sizes.values(), default=0)):
         return None
@@ -56,15 +74,39 @@ def find_speech(value: Any, given: ReadSettings) -> Speech | None:
 
     best = max(lists, key=merit)
     pieces, chat = lists[best], any(one.sent for one in lists[best])
+    if not chat and letters(found.prose) > 2 * most:
+        # Remarks on a document, or excerpts of it.
+        return None
     notices = sum(one.kind == "notice" for one in pieces)
     empty = found.wordless[best] + (sum(not one.text for one in pieces) - notices if chat else 0)
     notes = {NOTICE: notices, NO_WORDS if chat else LACKS_TEXT: empty, PARTIAL: int(sizes[best] < WHOLE * most)}
-    conversations = [turns for part in _parts(pieces) if (turns := _turns(part))]
-    return Speech(conversations, sizes[best], any(turn.speaker for turns in conversations for turn in turns), notes)
+    notes[MAYBE_NOTICE] = sum(one.kind == "maybe notice" for one in pieces)
+    ordered = [_oldest_first(part, notes) if chat else part for part in _parts(pieces)]
+    conversations = [turns for part in ordered if (turns := _turns(part))]
+    named = any(turn.speaker for turns in conversations for turn in turns)
+    return Speech(conversations, sizes[best], named, notes, named and any(one.voiced for one in pieces))
 
 
 def letters(text: str) -> int:
     return sum(map(str.isalnum, text))
+
+
+def _is_speech(pieces: Sequence[Piece]) -> bool:
+    """Annotations start and end too, but at the places of their characters."""
+    offsets = sum(len(one.text) > 1 and one.end == (one.start or 0) + len(one.text) for one in pieces)
+    return 2 * sum(one.spoken for one in pieces) >= len(pieces) >= 2 * offsets
+
+
+def _oldest_first(messages: list[Piece], notes: dict[str, int]) -> list[Piece]:
+    """Messenger lists the newest first. Only dates can show that: a clock starts anew."""
+    dates = [one.date for one in messages if one.date]
+    if len(dates) == len(messages) and dates[0] > dates[-1] and all(one >= other for one, other in pairwise(dates)):
+        notes[REVERSED] = notes.get(REVERSED, 0) + len(messages)
+        return messages[::-1]
+    steps = [other - one for one, other in pairwise(one.start for one in messages if one.start is not None)]
+    if sum(step < 0 for step in steps) > max(1, sum(step > 0 for step in steps)):
+        notes[MAYBE_REVERSED] = notes.get(MAYBE_REVERSED, 0) + len(messages)
+    return messages
 
 
 def _once(pieces: Sequence[Piece]) -> list[Piece]:
@@ -80,7 +122,9 @@ def _once(pieces: Sequence[Piece]) -> list[Piece]:
 def _from_spans(piece: Piece, spans: Sequence[tuple[float, str]]) -> Piece:
     if piece.start is None:
         return piece
-    return piece._replace(speaker=spans[max(bisect_right(spans, piece.start, key=itemgetter(0)) - 1, 0)][1])
+    return piece._replace(
+        speaker=spans[max(bisect_right(spans, piece.start, key=itemgetter(0)) - 1, 0)][1], voiced=True
+    )
 
 
 def _parts(pieces: list[Piece]) -> list[list[Piece]]:
@@ -98,17 +142,17 @@ def _turns(pieces: Sequence[Piece]) -> list[Turn]:
         # Each channel numbers its speakers anew.
         pieces = [one._replace(speaker=f"{one.channel}-{one.speaker}") for one in pieces]
     said = list(_stretches(pieces))
-    steps = [other.start - one.start for one, other in pairwise(said)]
     if any(one.sent for one in pieces):
-        # Messenger lists the newest first.
-        said = said[::-1] if sum(step < 0 for step in steps) > sum(step > 0 for step in steps) else said
-    elif len(channels) > 1 or (min(steps, default=0) < 0 and _one_run_each(said)):
+        return join_turns(Turn(one.speaker, one.text) for one in said)
+    words = _are_words(pieces)
+    if len(channels) > 1 or (any(other.start < one.start for one, other in pairwise(said)) and _one_run_each(said)):
         tracks = defaultdict(list)
         for one in said:
             tracks[one.speaker].append(one)
-        words = _are_words(pieces)
-        return by_time(one for track in tracks.values() for one in (phrases(track) if words else track))
-    return join_turns((Turn(one.speaker, one.text) for one in said), unknown_too=not any(one.sent for one in pieces))
+        turns = by_time(one for track in tracks.values() for one in (phrases(track) if words else track))
+    else:
+        turns = join_turns((Turn(one.speaker, one.text) for one in said), unknown_too=True)
+    return [Turn(who, _GAP.sub("", text)) for who, text in turns] if words else turns
 
 
 def _are_words(pieces: Sequence[Piece]) -> bool:
