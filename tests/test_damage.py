@@ -120,17 +120,24 @@ def test_attention_and_themes(cli, decoder, tmp_path, stage, damage):
     check_every_file(run, damage, [lambda: tables(run)], lambda: succeeding(cli(*command)))
 
 
-def test_labels_without_a_sound_copy_are_never_to_be_deleted(cli, labelled, tmp_path):
+@pytest.mark.parametrize("damage", ["deleted", "cut"])
+def test_labels_without_a_sound_copy_are_never_to_be_deleted(cli, labelled, tmp_path, damage):
     _, run = labelled
     expected = read_json(run / "crawl" / "prevalence.json")
     for folder in ("labels", "spare/labels"):
-        (run / "audit" / folder / "000001.parquet").write_bytes(b"")
+        DAMAGES[damage](run / "audit" / folder / "000001.parquet")
     result = cli("export", run, tmp_path / "found")
     result.refused("labels/000001.parquet", "cannot be computed again", "000001.parquet.lost")
-    assert "elete" not in result.err
+    assert "Delete" not in result.err
     (run / "audit" / "labels" / "000001.parquet.lost").touch()
     succeeding(cli("audit", run, "--labels", tmp_path / "labels.csv"))
     assert read_json(run / "crawl" / "prevalence.json") == expected
+
+
+def test_a_run_without_its_whole_audit_folder_is_audited_afresh(cli, labelled, tmp_path):
+    shutil.rmtree(labelled[1] / "audit")
+    succeeding(cli("audit", labelled[1], "--sheet", tmp_path / "again.csv"))
+    assert len(rows_of(tmp_path / "again.csv")) == len(rows_of(tmp_path / "sheet.csv"))
 
 
 def test_a_run_without_a_list_of_its_files_still_notices_a_missing_unit(cli, labelled, tmp_path):

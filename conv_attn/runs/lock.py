@@ -28,6 +28,8 @@ from conv_attn.io.files import storage
 log = logging.getLogger(__name__)
 
 LOCK = ".lock"
+STARTING_SECONDS = 3600
+"""Another host's lock that is older, and has led to no status, is taken for a dead command's."""
 RENEW_SECONDS, LEASE_SECONDS = 5.0, 45.0
 
 _leases: dict[str, "Lease"] = {}
@@ -63,7 +65,9 @@ def is_held(root: str) -> bool:
         return False
     if s3.is_url(root):
         return bool(time.time() - holder["at"] < LEASE_SECONDS)
-    return bool(holder["host"] != socket.gethostname() or psutil.pid_exists(holder["process"]))
+    if holder["host"] == socket.gethostname():
+        return bool(psutil.pid_exists(holder["process"]))
+    return time.time() - Path(root, LOCK).stat().st_mtime < STARTING_SECONDS
 
 
 def _holder() -> dict[str, str | int]:

@@ -45,6 +45,8 @@ class Record(TypedDict, total=False):
     credits: list[dict[str, str]]
     versions: list[dict[str, str]]
     finished: bool
+    journals: dict[str, int]
+    """How many files each of an audit's folders of labels has."""
     tables: list[str]
     """The Parquet files in its own subfolder, when it finished."""
     runs: list[dict[str, str]]

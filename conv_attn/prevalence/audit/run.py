@@ -59,6 +59,7 @@ class AuditRun:
         # The model's name, and never a URL, which may hold a credential.
         named = {"size": self.size, "judge": self.spec.name if self.spec else earlier["settings"].get("judge")}
         self.record: Record = {"settings": asdict(settings) | named, "inputs": inputs, "notices": []}
+        self.record["journals"] = earlier.get("journals", {}) if run.exists("audit") else {}
         self.draws = after_scan or not self._is_drawn()
         self.needs_model = bool(self.spec and not self.spec.is_url and (self.draws or self._unjudged(self.spec)))
 
