@@ -7,7 +7,7 @@ from collections import Counter
 import pytest
 
 from conv_attn.corpus.documents import Turn, join_turns
-from conv_attn.corpus.formats import notices
+from conv_attn.corpus.formats import notices, passages
 from conv_attn.corpus.formats.labelled import read_labelled
 from conv_attn.corpus.reading import Doubt
 
@@ -153,7 +153,18 @@ HABITS = {
         {notices.NOTICE: 2},
     ),
     "stamps-last": ("".join(f"{line} #00:00:0{n}-3#\n\n" for n, line in enumerate(TALK.split("\n"))), {}),
-    "numbered-lines": ("".join(f"{n:03} {line}\n" for n, line in enumerate(TALK.split("\n"))), {}),
+    "numbered-lines": ("".join(f"{n:03} {line}\n" for n, line in enumerate(TALK.split("\n"))), {passages.COUNTED: 4}),
+    "numbered-turns": (
+        "\n".join(line.replace(":", f".{n}:") for n, line in enumerate(TALK.split("\n"))),
+        {passages.COUNTED: 4},
+    ),
+    "whatsapp-subject": (
+        "\n".join(
+            f"05/01/2023, 10:00 - {line}"
+            for line in TALK.replace("now.", "now.\nAnn changed the subject to: Party").split("\n")
+        ),
+        {notices.NOTICE: 1},
+    ),
     "edited": (
         "Transcriber: Jo Bloggs\n" + TALK.replace("now.", "now.\n\n## Later\n") + "\nTranscribed by Jo Bloggs",
         {notices.CREDIT: 2, notices.SECTION: 1},
@@ -189,8 +200,24 @@ def test_tiers_are_merged_by_time_and_a_second_tier_of_one_speaker_is_cautioned(
         "Apple - A round fruit that grows on trees.\nBus - A large vehicle.\nCat - A small animal.\n",
         "Pros\nIt is light and cheap.\nCons\nIt breaks in the rain.\n" * 3,
         "9:00 We meet at the gate.\n10:30 You may have coffee.\n12:00 We have lunch.\n13:00 We leave.\n",
+        "[Intro]\nYeah\n\n[Verse 1]\nDo you see me?\n\n" + "[Chorus]\nOh I love you\nWhy did you go?\n\n" * 3,
+        "Soup\n\nSalt - a pinch, as you like\nWater - 2 litres\nSalt - more if you need it\nWater - as needed",
+        "0:00 Intro\n0:45 What do you need?\n2:10 Mixing it with your hands\n5:30 How long?\n8:00 Thanks for watching.",
+        "".join(f"1:{n} And he said, Behold, I have given you every herb of the field.\n" for n in range(10, 20)),
     ],
-    ids=["log", "syslog", "commits", "changelog", "glossary", "review", "timetable"],
+    ids=[
+        "log",
+        "syslog",
+        "commits",
+        "changelog",
+        "glossary",
+        "review",
+        "timetable",
+        "song",
+        "recipe",
+        "chapters",
+        "verses",
+    ],
 )
 def test_other_texts_of_these_shapes_stay_documents(text):
     assert read(text)[0] is None
@@ -216,3 +243,52 @@ def test_other_texts_of_these_shapes_stay_documents(text):
 )
 def test_speech_that_resembles_a_stamp_or_a_notice_stays(text, expected):
     assert read(text) == (expected, {})
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "Student 1: Who knows?\nStudent 2: I do.\nParent 3: Me too.\nParent 4: I think it is five.",
+        "Nurse 1: How was it?\nDoctor 2: Hard.\nNurse 3: Yes.\nDoctor 4: You agree?\nNurse 5: I do.\nDoctor 6: Good.\n"
+        "Nurse 1: Thank you.",
+    ],
+    ids=["no alternation", "a label recurs"],
+)
+def test_numbered_people_are_not_merged(text):
+    assert read(text) == (text, {})
+
+
+STAMPED = "[00:01] Ann: Have you seen it?\n\n[00:04] Bo: {}\n\n[00:07] Ann: Why?\n\n[00:09] Bo: I do not know."
+CHAT = "[05/01/2023, 10:00:00] Ann: Are you in?\n[05/01/2023, 10:01:00] Bo: {}\n[05/01/2023, 10:02:00] Ann: Good."
+
+
+@pytest.mark.parametrize(
+    ("frame", "said", "doubted"),
+    [
+        (STAMPED, 'Replying to "all" was her mistake.', False),
+        (STAMPED, 'Loved "Have you seen it?"', True),
+        (STAMPED, "It is long.\nCaptions by Design is what we called it.", True),
+        (STAMPED, "No.\n\nTranslated by Google, it made no sense.", True),
+        (STAMPED, "It went badly.\nThen Sarah left the meeting\nand we all stopped.", True),
+        (STAMPED, "Let me think.\nMarch 3, 1975", True),
+        (CHAT, "\u200e\u05e9\u05dc\u05d5\u05dd", True),
+    ],
+)
+def test_what_may_be_speech_is_kept(frame, said, doubted):
+    text, notes = read(frame.format(said))
+    assert text.split("\n")[1] == "Bo: " + " ".join(said.lstrip("\u200e").split())
+    assert notes == ({notices.KEPT: 1} if doubted else {})
+
+
+@pytest.mark.parametrize("name", ["Ann from work", "Dr. Jo van der Berg from the work place"])
+def test_a_member_with_words_after_a_name_is_no_notice(name):
+    assert f"\n{name}: Hello\n" in read(CHAT.format(f"Yes.\n[05/01/2023, 10:01:30] {name}: Hello"))[0]
+
+
+def test_spoken_times_stay_at_the_ends_of_turns():
+    text = "Ann: Shall we meet at 10:30\nBo: I can do 11:00\nAnn: Okay, how about 11:15\nBo: Yes see you at 11:15"
+    assert read(text) == (text, {passages.LAST_TIMES: 1})
+
+
+def test_a_null_character_is_no_stamp():
+    assert read("\0One line.\n\0Another.\n") == (None, {})

@@ -108,14 +108,19 @@ def _at_the_margin(heads: dict[int, Head], lines: Sequence[Line]) -> dict[int, H
 
 
 def _uncounted(heads: dict[int, Head]) -> dict[int, Head]:
-    """`A.1`, `B.2`, `A.3`: a number that rises from label to label, while the names come back, counts the turns."""
+    """`A.1`, `B.2`, `A.3`: a number that rises from label to label, while the names take turns, counts the turns."""
     found = {place: match for place, head in heads.items() if (match := _COUNTED.fullmatch(head.label.speaker))}
     names = {place: match[2] or match[3] for place, match in found.items()}
     rising = mostly([a < b for a, b in pairwise(int(match[1] or match[4]) for match in found.values())])
     if not rising or len(names) < DENSE * len(heads) or sum(n > 1 for n in Counter(names.values()).values()) < 2:
         return heads
+    # `Nurse 1` and `Nurse 2` may be two people, but `1 Ann` and `2 Ann` are one.
+    alternate = mostly([a != b for a, b in pairwise(names.values())])
+    distinct = len({match[0] for match in found.values()}) == len(found)
+    if not (all(match[1] for match in found.values()) or (distinct and alternate)):
+        return heads
     labels = {place: Label(name, heads[place].label.said, is_name(name)) for place, name in names.items()}
-    return {place: head._replace(label=labels.get(place, head.label)) for place, head in heads.items()}
+    return heads | {place: heads[place]._replace(label=label, counted=True) for place, label in labels.items()}
 
 
 def _layout(shape: str, heads: dict[int, Head], *, filled: int, sure: bool) -> Layout:
@@ -133,7 +138,11 @@ def _layout(shape: str, heads: dict[int, Head], *, filled: int, sure: bool) -> L
         return layout
     # A chat dates every message, and its people call themselves anything.
     names = {head.label.speaker for head in dated.values()}
-    odd = {name for name in names if len(name.split()) <= 5 and not (is_field(name) or re.search('["\u201c=<]', name))}
+    short = {name for name in names if len(name.split()) <= 5}
+    # A longer label is a notice, unless it begins as a full name does, and with nobody else's.
+    first = {name.split()[0] for name in short}
+    long = {name for name in names - short if name.split()[0] not in first and is_name(" ".join(name.split()[:2]))}
+    odd = {name for name in short | long if not (is_field(name) or re.search('["\u201c=<]', name))}
     return Layout(shape, dated, layout.speakers | odd)
 
 

@@ -20,6 +20,10 @@ REFUSED = "a line that begins like a label was taken to go on with the turn abov
 UNSURE = Doubt("a line that looks like the start of a turn was not read as one")
 UNSTAMPED = Doubt("a label that comes once, and without the usual time stamp, was taken for a speaker")
 TIERS = Doubt("a speaker has several tiers, and all were read as speech")
+COUNTED = "the number of a turn was taken off its label"
+LAST_TIMES = Doubt("most turns end in a time, which was kept as speech")
+_WRITTEN = re.compile(r"^[\[(<{#]|\d:\d\d[:.,]\d|\d\.\d+s")
+"""A stamp in brackets or with seconds, as nobody speaks one."""
 _FIRST = re.compile(r"\0+(?: [|\-\u2013] |[:\s]*)")
 
 
@@ -42,13 +46,14 @@ class Passages:
             if notices.REACTIONS in lines:
                 self.notes[notices.REACTION] += 1
                 lines = lines[: lines.index(notices.REACTIONS)]
-            if lines and head.stamp and (what := notices.about_a_message(lines[0], earlier, more=len(lines) > 1)):
+            first = lines[0] if lines and head.stamp else ""
+            if what := notices.about_a_message(first, earlier, more=len(lines) > 1, dated=is_dated(head.stamp)):
                 self.notes[what] += 1
-                if not (lines := lines[1:]):
+                if what != notices.KEPT and not (lines := lines[1:]):
                     continue
             earlier.update(line[: notices.QUOTED] for line in lines[:1])
             turns.append(Turn(head.label.speaker, " ".join(" ".join(lines).split())))
-        return _without_stamps(turns)
+        return _without_stamps(turns, self.notes)
 
     def _in_order(self) -> list[tuple[Head, list[str]]]:
         """Tracks that are listed one after another, with a start and an end to each line, are merged by time."""
@@ -64,7 +69,7 @@ class Passages:
 def lay_out(lines: Sequence[Line], layout: Layout) -> Passages:
     found, goes_on, loose, awaited = Passages(), False, False, False
     own_line, chat = not layout.is_inline, layout.is_chat
-    ornaments = _ornaments(lines, layout)
+    ornaments, members = _ornaments(lines, layout), layout.speakers if chat else set()
     for number, line in enumerate(lines):
         text, head = line.text, layout.heads.get(number)
         broken = not (chat or layout.shape in TIMED or MASK in line.mask) and _is_cut(lines[number - 1])
@@ -73,9 +78,12 @@ def lay_out(lines: Sequence[Line], layout: Layout) -> Passages:
             continue
         if head and _opens(head, layout, awaited=awaited and own_line):
             once = layout.counts[head.label.speaker] == 1
-            if what := notices.under_a_label(head.label, line.raw, once=once):
+            if what := notices.under_a_label(head.label, line.raw, members, once=once):
                 found.notes[what] += 1
-                continue
+                if what != notices.KEPT:
+                    continue
+            found.notes[notices.KEPT] += chat and once and len(head.label.speaker.split()) > 5 and not head.label.named
+            found.notes[COUNTED] += head.counted
             found.notes[UNSTAMPED] += MASK in layout.form and not head.stamp and once
             found.said.append((head, [head.label.said] if head.label.said else []))
             # After a label that stands alone, the speech is still to come.
@@ -83,13 +91,16 @@ def lay_out(lines: Sequence[Line], layout: Layout) -> Passages:
         elif not found.said:
             found.heading += [] if line.is_stamp or number in ornaments else [text]
             found.notes[UNSURE] += bool(head and _may_open(head, layout))
-        elif what := _no_speech(line, layout, found.said[-1][0], due=awaited or broken, ornament=number in ornaments):
+        elif (
+            what := _no_speech(lines, number, layout, found.said[-1][0], due=awaited or broken, ornaments=ornaments)
+        ) and what != notices.KEPT:
             found.notes[what] += 1
             found.notes[UNSURE] += bool(chat and head and head.stamp and not re.search('["\u201c]', head.label.speaker))
             found.paragraphs += what == notices.SECTION and not line.is_stamp and layout.shape not in TIMED
             goes_on = False
             continue
         else:
+            found.notes[notices.KEPT] += bool(what)
             stamp = None if chat else _leading_stamp(line, layout, found.said[-1][0])
             text = text[stamp.end() :] if stamp else text
             found.fields += bool(head and is_field(head.label.speaker))
@@ -125,8 +136,11 @@ def _may_open(head: Head, layout: Layout) -> bool:
     return bool(head.stamp) or (len(name.split()) <= 3 and (layout.shape != COLON or not layout.is_named))
 
 
-def _no_speech(line: Line, layout: Layout, above: Head, *, due: bool, ornament: bool) -> str | None:
+def _no_speech(
+    lines: Sequence[Line], number: int, layout: Layout, above: Head, *, due: bool, ornaments: set[int]
+) -> str | None:
     """The note for a line without a label that nobody said. `due`: the line above leaves speech to come."""
+    line = lines[number]
     if layout.is_chat and layout.form.startswith(MASK) and _begins_like(line, above):
         return notices.NOTICE
     if line.is_stamp and re.search(r"\d[:.]\d|\d\D+\d", line.text):
@@ -135,9 +149,15 @@ def _no_speech(line: Line, layout: Layout, above: Head, *, due: bool, ornament: 
         return None
     stamp = _FIRST.match(line.mask)
     text = line.text[stamp.end() :] if stamp else line.text
-    if ornament or ((above.stamp or TIME.match(above.label.said)) and is_day(text)):
+    if number in ornaments:
         return notices.SECTION
-    what = notices.between_turns(text, layout.speakers, logged=layout.shape not in TIMED and _begins_like(line, above))
+    below = "".join(one.text for one in lines[number + 1 : number + 3])
+    runs_on = below[:1].islower() and number + 1 not in layout.heads and bool(lines[number + 1].text)
+    apart = bool(stamp) or not (lines[number - 1].text or runs_on)
+    if (above.stamp or TIME.match(above.label.said)) and is_day(text):
+        return notices.SECTION if apart else notices.KEPT
+    logged = layout.shape not in TIMED and _begins_like(line, above)
+    what = notices.between_turns(text, layout.speakers, logged=logged, apart=apart or not below)
     return None if layout.is_chat and text[:1] == "#" else what
 
 
@@ -169,13 +189,15 @@ def _ornaments(lines: Sequence[Line], layout: Layout) -> set[int]:
     return found
 
 
-def _without_stamps(turns: list[Turn]) -> list[Turn]:
+def _without_stamps(turns: list[Turn], notes: Counter[str]) -> list[Turn]:
     """A time at the start or the end of a turn is speech, unless most turns have one there."""
     first = [_FIRST.match(masked(said)) for _, said in turns]
     if mostly([bool(stamp) for stamp in first]):
         turns = [Turn(who, said[at.end() :] if at else said) for (who, said), at in zip(turns, first, strict=True)]
     ends = [masked(said[-REACH:]) for _, said in turns]
-    if mostly([end.endswith(MASK) for end in ends]):
-        cuts = (len(end) - len(end.rstrip(MASK)) for end in ends)
-        turns = [Turn(who, said[: len(said) - cut].rstrip()) for (who, said), cut in zip(turns, cuts, strict=True)]
+    last = [said[len(said) - len(end) + len(end.rstrip(MASK)) :] for (_, said), end in zip(turns, ends, strict=True)]
+    written = [stamp if _WRITTEN.search(stamp) else "" for stamp in last]
+    if mostly([bool(stamp) for stamp in written]):
+        return [Turn(who, said.removesuffix(stamp).rstrip()) for (who, said), stamp in zip(turns, written, strict=True)]
+    notes[LAST_TIMES] += mostly([bool(stamp) for stamp in last])
     return turns

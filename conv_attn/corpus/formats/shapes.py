@@ -70,6 +70,8 @@ class Head(NamedTuple):
     form: str
     """The line with `N` for its label, `MASK` for each stamp and `S` for its speech."""
     tier: str = ""
+    counted: bool = False
+    """Whether the number of the turn was taken off the label."""
 
 
 def parsed(raw: str) -> Line:

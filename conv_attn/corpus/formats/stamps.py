@@ -36,7 +36,7 @@ _LIKELY = re.compile(r"\d(?:[:.]\d| ?[hms])")
 
 def masked(line: str) -> str:
     """The start of the line, with `MASK` for each character of a stamp."""
-    start = line[:REACH]
+    start = line[:REACH].replace(MASK, "\ufffd")
     return TIME.sub(lambda stamp: MASK * len(stamp[0]), start) if _LIKELY.search(start) else start
 
 
