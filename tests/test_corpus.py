@@ -81,7 +81,7 @@ def test_another_text_column(tmp_path):
     ("name", "content", "message"),
     [
         ("a.jsonl", b'{"text": "x"}\n{"text": \n', "line 2: not valid JSON"),
-        ("a.jsonl", b'{"text": "x"}\n{"text": "caf\x81"}\n', "line 2: this is not UTF-8"),
+        ("a.jsonl", b'{"text": "\xc3\xa9"}\n{"text": "caf\x81"}\n', "line 2: .* not UTF-8"),
         ("a.jsonl", b'{"prose": "x"}\n', "line 1: there is neither 'text' nor 'turns', only prose"),
         ("a.jsonl", b'{"text": ["x"]}\n', "must be a string"),
         ("a.jsonl", b'["x"]\n', "must be an object"),

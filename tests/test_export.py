@@ -143,5 +143,7 @@ def test_ray_scans_groups_draws_and_exports_a_corpus(cli, cluster, tmp_path, mon
     assert read_json(run / "crawl" / "prevalence.json")["groups"]["host"]["count"] == 5
     label(cli, run)
     assert kinds(exported(cli, run)) == {"talk": 9, "missed": 3}
+    # Ray Data logs that it was stopped, to a stream that an earlier test may have closed.
+    monkeypatch.setattr("logging.raiseExceptions", False)
     next((run / "crawl" / "pages").iterdir()).write_bytes(b"cut")
     cli("export", run, tmp_path / "found").refused("is damaged")

@@ -81,7 +81,8 @@ def _check_has(name: str, present: Sequence[str]) -> None:
 
 
 def _lines(stream: Any, encoding: str | None, tally: Tally) -> Iterator[Row | None]:
-    lines = text_lines(unpacked(stream), lambda what: tally.notes.update([f"a file {what}"]), encoding)
+    # JSON Lines is UTF-8 by definition, and a guess would take a corrupt file for another encoding.
+    lines = text_lines(unpacked(stream), lambda what: tally.notes.update([f"a file {what}"]), encoding or "utf-8")
     for number, line in enumerate(line for line in lines if not line.isspace()):
         try:
             record = json.loads(line, strict=False)
