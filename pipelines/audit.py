@@ -14,7 +14,7 @@ from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.settings import AuditSettings
 from conv_attn.runs.run import RunFolder
 from pipelines.cluster import check_outlives_job
-from pipelines.placement import Node, Placement, place
+from pipelines.placement import Node, Placement, check_has_cpu, place
 from pipelines.replicas import work_through
 from pipelines.scan import ScanStage
 from pipelines.spread import spread
@@ -58,8 +58,8 @@ class AuditStage(Stage[AuditSettings]):
         self.spec, self.size = waiting[0].spec if waiting else None, max((audit.size for audit in waiting), default=0)
 
     def place(self, nodes: Sequence[Node]) -> None:
-        if any(audit.draws for audit in self.audits) and not any(node.cpus for node in nodes):
-            raise UserError("audit needs a CPU to draw its sample, and the cluster offers none. Add a worker node.")
+        if any(audit.draws for audit in self.audits):
+            check_has_cpu(nodes, "audit", "draw its sample")
         if not (self.spec and self.spec.checkpoint):
             return
         vllm, replica_bytes = self.settings.engine == "vllm", 1e9

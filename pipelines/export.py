@@ -4,11 +4,10 @@ import signal
 from collections import Counter
 from contextlib import ExitStack
 
-from conv_attn.errors import UserError
 from conv_attn.io.storage import MANIFEST
 from conv_attn.prevalence.export import Export
 from pipelines.cluster import connect
-from pipelines.placement import cluster_nodes
+from pipelines.placement import check_has_cpu, cluster_nodes
 from pipelines.spread import spread
 from pipelines.visibility import check_visible
 
@@ -21,7 +20,6 @@ def run_export(export: Export, *, verbose: bool) -> Counter[str]:
         stack.enter_context(connect(verbose=verbose))
         signal.signal(signal.SIGTERM, signal.default_int_handler)
         nodes = cluster_nodes()
-        if not any(node.cpus for node in nodes):
-            raise UserError("export needs a CPU to read the run, and the cluster offers none. Add a worker node.")
+        check_has_cpu(nodes, "export", "read the run")
         check_visible([([export.folder.root], [export.run.path(MANIFEST)])], nodes)
         return export.write(spread)

@@ -194,6 +194,12 @@ def place(
     return Placement(replicas, max(size for size in sizes if sum(node.cpus // size for node in nodes) >= replicas))
 
 
+def check_has_cpu(nodes: Sequence[Node], stage: str, purpose: str) -> None:
+    """Ray Data's tasks would wait for one for ever."""
+    if not any(node.cpus for node in nodes):
+        raise UserError(f"{stage} needs a CPU to {purpose}, and the cluster offers none. Add a worker node.")
+
+
 def useless_gpus(nodes: Sequence[str]) -> dict[str, str]:
     """Takes the ids of nodes with GPUs. Gives the reason for each on which CUDA does not work."""
     import ray

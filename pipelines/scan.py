@@ -8,7 +8,6 @@ from functools import cached_property, partial
 
 from conv_attn.classifier.folder import CARD, ClassifierFolder
 from conv_attn.classifier.published import open_classifier
-from conv_attn.errors import UserError
 from conv_attn.prevalence.scan import dumps
 from conv_attn.prevalence.scan import files as store
 from conv_attn.prevalence.scan.run import Outcomes, ScanRun
@@ -20,7 +19,7 @@ from conv_attn.warc.listings import dumps_of
 from conv_attn.warc.shards import default_connections
 from conv_attn.wording import some
 from pipelines.dedup import deduplicate, regroup
-from pipelines.placement import Node, beside_readers, place
+from pipelines.placement import Node, beside_readers, check_has_cpu, place
 from pipelines.scan_flow import Flow
 from pipelines.stage import Stage
 
@@ -53,8 +52,7 @@ class ScanStage(Stage[ScanSettings]):
             self._use_classifier()
 
     def place(self, nodes: Sequence[Node]) -> None:
-        if not any(node.cpus for node in nodes):
-            raise UserError("scan needs a CPU to read the shards, and the cluster offers none. Add a worker node.")
+        check_has_cpu(nodes, "scan", "read the shards")
         self.nodes = nodes
         self.placements = {
             scan: place("scan", self.settings, nodes, len(scan.unread), REPLICA_BYTES, shares=REPLICAS_A_GPU)

@@ -9,11 +9,11 @@ from itertools import groupby
 from conv_attn.corpus.documents import Turn, join_turns
 from conv_attn.corpus.formats import labels
 from conv_attn.corpus.formats.credits import without_credits
+from conv_attn.corpus.formats.labelled import HEADING
 from conv_attn.corpus.formats.repeats import VOICE, Cue, said_once
 from conv_attn.corpus.formats.timed import seconds
 from conv_attn.corpus.reading import CUT_OFF, FormatError, Note
 
-HEADING = "a line above the first turn was left out as a heading"
 _TIME, _SECONDS = r"(?:\d+:){1,2}\d+(?:[.,:]\d+)?", r"\d+(?:[.,]\d+)?"
 TIMING = re.compile(rf"({_TIME}) *--> *({_TIME})(\s.*)?|(\d+:\d\d:\d\d\.\d{{3}}),(\d+:\d\d:\d\d\.\d{{3}})()")
 _IN_SECONDS = re.compile(rf"({_SECONDS}) *--> *({_TIME}|{_SECONDS})(\s.*)?|({_TIME}) *--> *(\d+[.,]\d+)(\s.*)?")

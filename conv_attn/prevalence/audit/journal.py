@@ -32,26 +32,26 @@ class Journal:
         return (table for _, table, _ in self._files())
 
     def append(self, table: pa.Table) -> None:
-        name = f"{len(self) + 1:06}.parquet"
+        length = len(self) + 1
         for place in self._places:
-            self.run.write_table(f"{place}/{name}", table)
-        self._record_length()
+            self.run.write_table(f"{place}/{length:06}.parquet", table)
+        self._record_length(length)
 
     def mend(self) -> None:
         """Writes each copy that is missing or damaged from the other. For the command that holds the folder's lock."""
         for name, table, unreadable in self._files():
             for place in unreadable:
                 self.run.write_table(f"{place}/{name}", table)
-        self._record_length()
+        self._record_length(len(self))
 
     @property
     def _recorded(self) -> dict[str, int]:
         """In run.json, or the loss of both copies of the last file would not show."""
         return self.run.stages().get("audit", {}).get("journals", {})
 
-    def _record_length(self) -> None:
-        if (record := self.run.stages().get("audit")) and len(self):
-            self.run.record("audit", record | {"journals": self._recorded | {self.subfolder: len(self)}})
+    def _record_length(self, length: int) -> None:
+        if length and (record := self.run.stages().get("audit")):
+            self.run.record("audit", record | {"journals": record.get("journals", {}) | {self.subfolder: length}})
 
     @property
     def _places(self) -> tuple[str, str]:
